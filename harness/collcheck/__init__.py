@@ -1,0 +1,3 @@
+"""A conformance suite for collective communication in PyTorch."""
+
+__version__ = "0.1.0"

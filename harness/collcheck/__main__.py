@@ -1,0 +1,3 @@
+from collcheck.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Inputs, NumPy references, error bounds and the judge. Knows no backend."""

@@ -1,0 +1,160 @@
+"""The judge: which rules do the ranks' records of a trial break?"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from collcheck.oracle.evidence import Mismatch, show_mismatches
+from collcheck.oracle.images import runs
+from collcheck.oracle.pools import same_bits
+from collcheck.oracle.trial import Trial
+from collcheck.spec.calls import KEPT, REDUCED, UNSPECIFIED
+from collcheck.spec.collectives import COLLECTIVES
+from collcheck.spec.outcomes import Breach
+from collcheck.spec.records import GUARD_BYTES, Folded, Image, Record
+from collcheck.spec.words import name_ranks
+
+
+class UndecidedError(Exception):
+    """The records do not hold enough to judge. That is never the backend's fault."""
+
+
+def judge(trial: Trial, records: Sequence[Record]) -> list[Breach]:
+    """For a call that returned on every rank."""
+    case = trial.case
+    if trial.pool.rule == "refusal.required" and len(trial.members) > 1:
+        message = f"{case.op} has no meaning on {case.dtype}, and the call returned"
+        return [_breach(trial, "refusal.required", message)]
+    if all(record == Record(ideal) for record, ideal in zip(records, trial.ideal, strict=True)):
+        return []
+    mismatches: dict[str, list[Mismatch]] = {}
+    complaints: dict[str, list[tuple[int, str]]] = {}
+    for rank, record in enumerate(records):
+        for rule, mismatch in mismatches_of(trial, rank, record):
+            mismatches.setdefault(rule, []).append(mismatch)
+        for rule, complaint in _complaints(trial, rank, record):
+            complaints.setdefault(rule, []).append((rank, complaint))
+    breaches = [
+        _breach(trial, rule, show_mismatches(trial, found)) for rule, found in mismatches.items()
+    ]
+    if not breaches and COLLECTIVES[case.collective].identical:
+        breaches += _disagreement(trial, records)
+    for rule, said in complaints.items():
+        breaches.append(_breach(trial, rule, f"on {name_ranks(dict(said))}: {said[0][1]}"))
+    return breaches
+
+
+def judge_refusal(trial: Trial, records: Sequence[Record | None]) -> list[Breach]:
+    """For a call that raised on some rank: was anything damaged?"""
+    damaged, stray = {}, {}
+    for rank, record in enumerate(records):
+        if record is None or not record.seen:
+            continue
+        for plan, seen in zip(trial.steps[rank].tensors, record.seen, strict=False):
+            if seen.around != plan.guard:
+                stray[rank] = plan.name
+            # Once a call is under way, a later exception cannot take its effects back.
+            if record.raised and not record.under_way and seen.pieces != plan.blocks:
+                damaged[rank] = f"`{plan.name}` changed: {record.raised.summary}"
+    breaches = []
+    if damaged:
+        message = (
+            f"the call raised on {name_ranks(damaged)} and left {next(iter(damaged.values()))}"
+        )
+        breaches.append(Breach("error", "refusal.clean", message, trial.case))
+    if stray:
+        message = f"the call was refused, and wrote outside a tensor on {name_ranks(stray)}"
+        breaches.append(_breach(trial, "tensor.neighbours", message))
+    return breaches
+
+
+def mismatches_of(trial: Trial, rank: int, record: Record) -> Iterator[tuple[str, Mismatch]]:
+    """Each piece of a rank's tensors that holds a wrong value, with the rule that it breaks."""
+    tensors = zip(trial.calls[rank].operands, trial.ideal[rank], record.seen, strict=True)
+    for index, (operand, ideal, seen) in enumerate(tensors):
+        for number, image in enumerate(seen.pieces):
+            expected = ideal.pieces[number]
+            rule = _rule_for(trial, operand.pieces[number].origin)
+            if rule and image != expected and isinstance(expected, bytes):
+                mismatch = _compare(trial, Mismatch(rank, index, number, image, expected))
+                if mismatch.count:
+                    yield rule, mismatch
+
+
+def _rule_for(trial: Trial, origin: int) -> str | None:
+    if origin == UNSPECIFIED:
+        is_promised = trial.declared.get("reduce_others") == "unchanged"
+        return "behaviour.declared" if is_promised else None
+    if origin == REDUCED:
+        return None if trial.case.data == "probe" else trial.pool.rule
+    return "tensor.input" if origin == KEPT else "movement.exact"
+
+
+def _compare(trial: Trial, mismatch: Mismatch) -> Mismatch:
+    """Count the wrong elements of a piece, and find the first."""
+    dtype, piece = trial.dtype, mismatch.piece(trial)
+    expected = np.frombuffer(mismatch.expected, dtype.numpy)
+    for begin, end, row in runs(mismatch.image, piece.size * dtype.size):
+        actual = np.frombuffer(row, dtype.numpy)
+        if piece.origin == REDUCED:
+            right = trial.pool.accepts(actual, trial.start(piece.slot))
+        else:
+            right = same_bits(actual, expected[: len(actual)])
+        if right.all():
+            continue
+        wrong = np.flatnonzero(~right)
+        if not mismatch.count:
+            mismatch.first = begin // dtype.size + int(wrong[0])
+            mismatch.row, mismatch.right = actual, right
+        repeats, rest = divmod((end - begin) // dtype.size, len(actual))
+        mismatch.count += repeats * len(wrong) + int((wrong < rest).sum())
+    if not mismatch.count and isinstance(mismatch.image, Folded) and mismatch.image.is_cut:
+        raise UndecidedError(f"{trial.case} gave more legal variations than a record holds")
+    return mismatch
+
+
+def _complaints(trial: Trial, rank: int, record: Record) -> Iterator[tuple[str, str]]:
+    if record.odd_return:
+        yield "call.result", record.odd_return
+    if record.never_completed:
+        yield "handle.completes", "is_completed() stayed False, although wait() then returned"
+    for plan, seen in zip(trial.steps[rank].tensors, record.seen, strict=True):
+        if seen.around != plan.guard:
+            where = _stray_bytes(seen.around, plan.guard)
+            yield "tensor.neighbours", f"bytes outside `{plan.name}` changed{where}"
+        if seen.changed:
+            yield "tensor.metadata", f"`{plan.name}` {seen.changed}"
+        if seen.replaced:
+            yield "tensor.in_place", f"another tensor replaced `{plan.name}` in the caller's list"
+
+
+def _stray_bytes(around: Image, guard: bytes) -> str:
+    for begin, _, row in runs(around, GUARD_BYTES):
+        for index, (actual, expected) in enumerate(zip(row, guard, strict=False)):
+            if actual != expected:
+                offset = begin + index - GUARD_BYTES
+                return f", first {'before its start' if offset < 0 else 'in a gap or past its end'}"
+    return ""
+
+
+def _disagreement(trial: Trial, records: Sequence[Record]) -> list[Breach]:
+    results = {
+        rank: [
+            seen.pieces
+            for operand, seen in zip(trial.calls[rank].operands, records[rank].seen, strict=True)
+            if operand.pieces[0].origin == REDUCED
+        ]
+        for rank in trial.members
+    }
+    first = trial.members[0]
+    others = [rank for rank, result in results.items() if result != results[first]]
+    if not others:
+        return []
+    message = (
+        f"each result is legal, but the bits on {name_ranks(others)} differ from rank {first}'s"
+    )
+    return [_breach(trial, "reduction.identical", message)]
+
+
+def _breach(trial: Trial, rule: str, message: str) -> Breach:
+    return Breach("wrong", rule, message, trial.case)

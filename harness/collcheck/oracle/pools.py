@@ -1,0 +1,128 @@
+"""A pool: many columns of inputs with their accepted results. Each case reads a window of one.
+
+Drawing costs more than a small call, so the cases of a dtype and op share a pool.
+"""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from collcheck.oracle import inputs, specials
+from collcheck.oracle.bits import Bits
+from collcheck.oracle.bounds import error_bound
+from collcheck.oracle.reference import precise, reduced, widened
+from collcheck.spec.dtypes import DTYPES, Array, DType
+from collcheck.spec.ops import meaning
+
+# A long tensor repeats a block. Its length is prime, so no chunk size is a multiple of it.
+PERIOD = 1021
+WINDOWS = 2039
+
+
+class Leeway(NamedTuple):
+    """The declared behaviours that widen what is accepted."""
+
+    truncates: bool = False
+    saturates: bool = False
+
+
+@dataclass(eq=False)
+class Pool:
+    dtype: DType
+    inputs: Array  # members by columns
+    period: int
+    rule: str = "movement.exact"
+    expected: Array = field(default_factory=lambda: np.empty(0))
+    # The rest is for floats, as float64 with one entry per real part.
+    choices: list[Array] = field(default_factory=list)  # legal results; any NaN stands for NaN
+    signed_zero: bool = False
+    interval: tuple[Array, Array, Array] | None = None  # within the third of the first two's sum
+    unjudged: Array | None = None
+
+    @np.errstate(all="ignore")
+    def accepts(self, actual: Array, start: int) -> Array:
+        """Which of these reduced elements are right; the first belongs to column `start`."""
+        if not self.choices:
+            return same_bits(actual, self.expected[start : start + len(actual)])
+        values = widened(actual, self.dtype)
+        parts = self.dtype.size // self.dtype.real.size
+        window = slice(start * parts, start * parts + len(values))
+        right = np.zeros(len(values), bool)
+        for choice in (choice[window] for choice in self.choices):
+            equal = values == choice
+            if self.signed_zero:
+                equal &= np.signbit(values) == np.signbit(choice)
+            right |= equal | (np.isnan(values) & np.isnan(choice))
+        if self.interval:
+            high, low, bound = (column[window] for column in self.interval)
+            right |= np.abs(values - high - low) <= bound
+        if self.unjudged is not None:
+            right |= self.unjudged[window] & np.isfinite(values)
+        return right if parts == 1 else np.asarray(right.reshape(-1, parts).all(axis=1))
+
+
+def same_bits(a: Array, b: Array) -> Array:
+    raw = f"V{a.itemsize}"
+    return np.asarray(a.view(raw) == b.view(raw))
+
+
+@lru_cache(maxsize=512)
+def drawn_pool(
+    seed: int, name: str, op: str | None, data: str, members: int, factor: float, leeway: Leeway
+) -> Pool:
+    dtype, bits = DTYPES[name], Bits(seed, name, op, data, members)
+    if data == "every_pattern":
+        period = 1 << 16
+        return Pool(dtype, specials.every_pattern(bits, dtype, members, period + WINDOWS), period)
+    shape = (members, PERIOD + WINDOWS)
+    rounds = data == "rounding" and inputs.can_round(dtype, op, members)
+    if op is None or meaning(name, op) == "no":
+        values = inputs.distinct(bits, dtype, shape)
+    else:
+        values = (inputs.rounding if rounds else inputs.exact)(bits, dtype, shape, op, factor)
+    if data == "sparse":
+        values[bits.one_in(2, shape)] = 0
+    if data in specials.SPECIALS:
+        values = specials.planted(bits, dtype, op, values, data)
+    pool = pool_of(values, dtype, op, factor, leeway, rounds)
+    if op and data in specials.SPECIALS:
+        _allow_for_specials(pool, op, data, leeway)
+    return pool
+
+
+def pool_of(
+    values: Array, dtype: DType, op: str | None, factor: float, leeway: Leeway, rounds: bool
+) -> Pool:
+    """The pool of these inputs. Unless it `rounds`, they must be exact in any order."""
+    if op is None:
+        return Pool(dtype, values, PERIOD)
+    if meaning(dtype.name, op) == "no":
+        return Pool(dtype, values, PERIOD, "refusal.required", values[0])
+    pool = Pool(dtype, values, PERIOD, "reduction.exact", reduced(values, dtype, op, factor))
+    if dtype.is_inexact:
+        pool.choices = [widened(pool.expected, dtype)]
+        members = len(values)
+        if rounds or (op == "AVG" and members & (members - 1)):
+            wide = widened(values, dtype)
+            bound = error_bound(wide, dtype.real, op, factor, leeway.truncates)
+            pool.rule = "reduction.bound"
+            pool.interval = (*precise(wide, op, factor), np.where(np.isfinite(bound), bound, 0))
+    return pool
+
+
+@np.errstate(all="ignore")
+def _allow_for_specials(pool: Pool, op: str, data: str, leeway: Leeway) -> None:
+    pool.rule = "reduction.special"
+    if not pool.dtype.is_inexact:
+        return
+    wide, expected = widened(pool.inputs, pool.dtype), pool.choices[0]
+    pool.signed_zero = op == "PRODUCT" and data == "negative_zero"
+    if data == "nan" and op in ("MIN", "MAX"):
+        pool.choices.append((np.fmin if op == "MIN" else np.fmax).reduce(wide, axis=0))
+    if data == "subnormal":
+        is_subnormal = np.abs(expected) < float(pool.dtype.limits.smallest_normal)
+        pool.choices.append(np.where(is_subnormal, 0, expected))
+    if leeway.saturates:
+        pool.unjudged = ~(np.isfinite(wide).all(axis=0) & np.isfinite(expected))

@@ -1,0 +1,89 @@
+"""Special values planted in ordinary inputs, on each rank in turn and at scattered positions."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from collcheck.oracle.bits import Bits
+from collcheck.spec.dtypes import Array, DType
+
+
+def _neutral(op: str | None, base: Array) -> Array:
+    """What the other ranks hold beside a value that must come through whole."""
+    if op == "PRODUCT":
+        return np.ones_like(base)
+    return base if op in (None, "MIN", "MAX") else np.zeros_like(base)
+
+
+def _nan(bits: Bits, dtype: DType, op: str | None, base: Array) -> Array:
+    holders = np.where(bits.one_in(4, base.shape[1:]), 2, 1)
+    return np.where(bits.places(base.shape) < holders, np.copysign(np.nan, base), base)
+
+
+def _infinity(bits: Bits, dtype: DType, op: str | None, base: Array) -> Array:
+    """One infinity, two of any signs, one beside a zero, one on every rank, and an overflow."""
+    columns, places = base.shape[1:], bits.places(base.shape)
+    infinite, scene = bits.signs(base.shape) * np.inf, bits.between(0, 4, columns)
+    scenes = [
+        np.where(places == 0, infinite, base),
+        np.where(places <= 1, infinite, base),
+        np.where(places == 0, infinite, np.where(places == 1, 0, base)),
+        np.broadcast_to(infinite[0], base.shape),
+    ]
+    # Hardware float8 arithmetic saturates by design, and a scaled sum need not overflow.
+    if op in ("SUM", "PRODUCT") and dtype.size > 1:
+        largest = bits.signs(columns) * float(dtype.limits.max)
+        scenes.append(np.where(places <= 1, largest, _neutral(op, base)))
+    return np.asarray(np.choose(scene % len(scenes), scenes))
+
+
+def _negative_zero(bits: Bits, dtype: DType, op: str | None, base: Array) -> Array:
+    zeros = bits.signs(base.shape) * 0.0
+    one_rank = np.where(bits.places(base.shape) == 0, -0.0, base)
+    return np.asarray(np.choose(bits.between(0, 2, base.shape[1:]), [one_rank, zeros, -0.0]))
+
+
+def _subnormal(bits: Bits, dtype: DType, op: str | None, base: Array) -> Array:
+    """Every partial result is subnormal too, so a backend that flushes gives zero."""
+    places, top = bits.places(base.shape), (1 << (dtype.precision - 1)) - 1
+    holders = min(base.shape[0], top) if op in (None, "SUM") else 1
+    steps = bits.up_to(top // holders, base.shape).astype(np.float64)
+    tiny = bits.signs(base.shape[1:]) * steps * float(dtype.limits.smallest_subnormal)
+    return np.where(places < holders, tiny, _neutral(op, base))
+
+
+def _extreme(bits: Bits, dtype: DType, op: str | None, base: Array) -> Array:
+    """The ends of the range: on one rank, and for MIN and MAX also on all."""
+    columns, limits = base.shape[1:], dtype.limits
+    if dtype.is_inexact:
+        ends = np.array([limits.min, limits.max, limits.smallest_normal], np.float64)
+    else:
+        ends = np.array([limits.min, limits.max, limits.min + 1, limits.max - 1], dtype.numpy)
+    everywhere = bits.one_in(3, columns) & (op in ("MIN", "MAX"))
+    chosen = ends[bits.between(0, len(ends) - 1, columns)]
+    return np.where((bits.places(base.shape) == 0) | everywhere, chosen, _neutral(op, base))
+
+
+SPECIALS: dict[str, Callable[[Bits, DType, str | None, Array], Array]] = {
+    "nan": _nan,
+    "inf": _infinity,
+    "negative_zero": _negative_zero,
+    "subnormal": _subnormal,
+    "extreme": _extreme,
+}
+
+
+def planted(bits: Bits, dtype: DType, op: str | None, base: Array, special: str) -> Array:
+    """`base`, with the special values in about half of its columns."""
+    parts = base.view(dtype.real.numpy)
+    wide = parts.astype(np.float64) if dtype.is_inexact else parts
+    scenes = SPECIALS[special](bits, dtype.real, op, wide)
+    mixed = np.where(bits.one_in(2, wide.shape[1:]), scenes, wide)
+    return mixed.astype(parts.dtype).view(dtype.numpy)
+
+
+def every_pattern(bits: Bits, dtype: DType, ranks: int, columns: int) -> Array:
+    """Any 2^16 columns in a row hold every pattern of an 8- or 16-bit type, on each rank."""
+    steps, starts = bits.raw((2, ranks, 1))
+    patterns = np.arange(columns, dtype=np.uint64) * (steps | np.uint64(1)) + starts
+    return np.asarray(patterns.astype(f"uint{8 * dtype.size}").view(dtype.numpy))

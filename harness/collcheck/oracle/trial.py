@@ -1,0 +1,141 @@
+"""A trial: a case made concrete, as a step for each rank and what each must report back."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from collcheck.oracle import inputs
+from collcheck.oracle.bits import Bits
+from collcheck.oracle.pools import PERIOD, WINDOWS, Leeway, Pool, drawn_pool, pool_of
+from collcheck.spec.calls import KEPT, REDUCED, UNSPECIFIED, Operand, Piece
+from collcheck.spec.cases import Case
+from collcheck.spec.collectives import describe
+from collcheck.spec.dtypes import DTYPES, Array, DType
+from collcheck.spec.records import GUARD_BYTES, Seen, Step, TensorPlan
+
+_SLOT_STEP = 577  # columns between the windows of consecutive slots
+_ROW_LIMIT = 64
+
+
+class Trial:
+    """A pure function of the case, the world size, the seed and the declared behaviours."""
+
+    def __init__(self, case: Case, world_size: int, seed: int, declared: Mapping[str, str]):
+        self.case = case
+        self.dtype = DTYPES[case.dtype]
+        self.members = case.members(world_size)
+        self.declared = declared
+        self.pool = self._pool(seed)
+        self.calls = [describe(case, rank, self.members) for rank in range(world_size)]
+        self._first_column = case.digest
+        # An expanded tensor can hold only one value along its last dimension.
+        self._period = 1 if case.layout == "expanded" else self.pool.period
+        self._blocks: dict[tuple[int, int, int], bytes] = {}
+        # Rows may differ without limit only where results may depend on the position.
+        row_limit = None if self.pool.interval else _ROW_LIMIT
+        self.steps: list[Step] = []
+        self.ideal: list[list[Seen]] = []  # others may be right too, but these surely are
+        for rank, call in enumerate(self.calls):
+            plans, ideal = [], []
+            for index, operand in enumerate(call.operands):
+                plan, seen = self._plan(rank, index, operand)
+                plans.append(plan)
+                ideal.append(seen)
+            invocations = list(call.invocations)
+            self.steps.append(Step(case, plans, invocations, call.alias, call.batched, row_limit))
+            self.ideal.append(ideal)
+        self.total_bytes = sum(sum(plan.sizes) for step in self.steps for plan in step.tensors)
+
+    def start(self, slot: int) -> int:
+        """The pool's column at which a slot's window begins."""
+        return 0 if self.case.values else (self._first_column + slot * _SLOT_STEP) % WINDOWS
+
+    def window(self, piece: Piece) -> slice:
+        """The pool's columns that a piece repeats."""
+        start = self.start(piece.slot)
+        return slice(start, start + min(piece.size, self._period))
+
+    def _pool(self, seed: int) -> Pool:
+        case, declared = self.case, self.declared
+        leeway = Leeway(
+            declared.get("rounding") == "truncates", declared.get("infinities") == "saturates"
+        )
+        if case.values is None:
+            members = len(self.members)
+            return drawn_pool(seed, case.dtype, case.op, case.data, members, case.factor, leeway)
+        values = np.stack([np.frombuffer(row, self.dtype.numpy) for row in case.values])
+        pool = pool_of(values, self.dtype, case.op, case.factor, leeway, case.data == "rounding")
+        pool.period = max(values.shape[1], 1)
+        return pool
+
+    def _plan(self, rank: int, index: int, operand: Operand) -> tuple[TensorPlan, Seen]:
+        case, itemsize = self.case, self.dtype.size
+        before, after, sizes = [], [], []
+        for piece in operand.pieces:
+            is_unchanged = piece.origin in (KEPT, UNSPECIFIED)
+            result = None if is_unchanged else self._block(piece.origin, piece)
+            if piece.given:
+                block = self._block(self.members.index(rank), piece)
+            else:
+                block = self._filler(piece, result)
+            before.append(block)
+            after.append(block if result is None else result)
+            sizes.append(piece.size * itemsize)
+        layout = self._layout(rank, operand)
+        has_guard = case.guarded and not operand.returned and layout != "sparse_coo"
+        guard = _guard(self.dtype, rank, index % 4) if has_guard else b""
+        plan = TensorPlan(
+            operand.name, operand.shape, layout, before, sizes, guard, operand.returned
+        )
+        return plan, Seen(list(after), guard)
+
+    def _block(self, origin: int, piece: Piece) -> bytes:
+        key = (origin, piece.slot, piece.size)
+        if key not in self._blocks:
+            row = self.pool.expected if origin == REDUCED else self.pool.inputs[origin]
+            self._blocks[key] = row[self.window(piece)].tobytes()
+        return self._blocks[key]
+
+    def _filler(self, piece: Piece, result: bytes | None) -> bytes:
+        length = min(piece.size, self._period)
+        if self.dtype.size == 1 and result and self.case.fill == "finite":
+            # So few values exist that a random filler would often be the right answer.
+            return result.translate(_other_bytes(self.dtype))
+        return _filler(self.dtype, self.case.fill, max(self._period, PERIOD))[:length].tobytes()
+
+    def _layout(self, rank: int, operand: Operand) -> str:
+        side = self.case.side
+        if side == "all":
+            applies = True
+        elif side == "one_rank":
+            applies = rank == self.members[self.case.root]
+        elif side == "input":
+            applies = any(piece.given for piece in operand.pieces)
+        else:
+            applies = any(piece.origin not in (KEPT, UNSPECIFIED) for piece in operand.pieces)
+        return self.case.layout if applies else "contiguous"
+
+
+@lru_cache(maxsize=4096)
+def _guard(dtype: DType, rank: int, operand: int) -> bytes:
+    """Differs by rank and by operand, so that guard bytes that are moved or reduced show."""
+    shape = (1, GUARD_BYTES // dtype.size)
+    return inputs.distinct(Bits("guard", rank, operand), dtype, shape).tobytes()
+
+
+@lru_cache(maxsize=128)
+def _filler(dtype: DType, fill: str, length: int) -> Array:
+    if fill == "nan":
+        parts = length * dtype.size // dtype.real.size
+        values = np.resize([np.nan, np.inf, -np.inf], parts)
+        return values.astype(dtype.real.numpy).view(dtype.numpy)
+    return np.asarray(inputs.distinct(Bits("filler"), dtype, (1, length))[0])
+
+
+@lru_cache
+def _other_bytes(dtype: DType) -> bytes:
+    """Maps each byte to another that is finite and, as a float, far from it."""
+    if dtype.kind == "bool":
+        return bytes(int(not byte) for byte in range(256))
+    return bytes((byte ^ 0xA1) & 0xBF for byte in range(256))

@@ -1,0 +1,89 @@
+"""The options of a run, the same for pytest and for `collcheck run`, and reading them."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from collcheck.results.settings import Settings
+from collcheck.spec.tiers import MAX_RANKS, TIERS
+from collcheck.spec.words import UsageError, choose, read_text
+from collcheck.targets.load import load_target
+
+
+class Option(NamedTuple):
+    flag: str
+    metavar: str | None
+    help: str
+    kind: Literal["value", "repeated", "switch"] = "value"
+
+    @property
+    def name(self) -> str:
+        return self.flag.lstrip("-").replace("-", "_")
+
+
+OPTIONS = [
+    Option("--target", "NAME|FILE", "What to qualify; may repeat. Default: gloo.", "repeated"),
+    Option("--ranks", "N,N", "World sizes. Default: 1,2,3,4, and 3 for the smoke tier."),
+    Option("--tier", "smoke|standard|full", "How much to cover. Default: standard."),
+    Option("--select", "GLOB", "Only the cells whose id matches; may repeat.", "repeated"),
+    Option("--seed", "N", "Chooses the data. Default: 0."),
+    Option("--case-timeout", "SECONDS", "The deadline of one call. Default: 30."),
+    Option("--out", "DIR", "The run's folder. Default: a new one under reports/runs/."),
+    Option("--overwrite", None, "Replace a run that --out already holds.", "switch"),
+    Option("--no-known-defects", None, "Count known defects as new failures.", "switch"),
+    Option("--explore", None, "Draw the properties' examples afresh, not from --seed.", "switch"),
+    Option("--object-gather", "MODULE:FUNCTION", "Also check this all-gather of objects."),
+    Option("--ddp-wrapper", "MODULE:CLASS", "Also check this DistributedDataParallel subclass."),
+    Option("--topology", "FILE", "Also check the task groups of this YAML file."),
+]
+
+
+def read_settings(given: Mapping[str, Any]) -> Settings:
+    """From the options' raw values, by name."""
+    tier = choose(given.get("tier") or "standard", list(TIERS), "tier", "--tier")
+    named = list(dict.fromkeys(given.get("target") or ()))
+    targets = [load_target(name) for name in named or ["gloo"]]
+    if len({target.name for target in targets}) < len(targets):
+        raise UsageError("--target: two targets have the same name; give one a `name` key")
+    sizes = TIERS[tier].ranks if given.get("ranks") is None else _sizes(given["ranks"])
+    return Settings(
+        targets=targets,
+        target_choice="named by --target" if named else "the default",
+        ranks={target.name: list(sizes) for target in targets},
+        tier=tier,
+        select=list(given.get("select") or ()),
+        seed=_whole_number(given.get("seed") or "0", "--seed", 0, 2**63 - 1),
+        case_timeout=_seconds(given.get("case_timeout") or "30"),
+        known_defects=not given.get("no_known_defects"),
+        explore=bool(given.get("explore")),
+        object_gather=given.get("object_gather"),
+        ddp_wrapper=given.get("ddp_wrapper"),
+        topology=read_text(Path(given["topology"])) if given.get("topology") else None,
+    )
+
+
+def _sizes(text: str) -> list[int]:
+    words = text.replace(",", " ").split() or [text]
+    return sorted({_whole_number(word, "--ranks", 1, MAX_RANKS) for word in words})
+
+
+def _whole_number(text: str, flag: str, least: int, most: int) -> int:
+    try:
+        if least <= int(text) <= most:
+            return int(text)
+    except ValueError:
+        pass
+    raise UsageError(f"{flag}: {text!r} is not a whole number from {least} to {most}")
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text.removesuffix("s"))
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 86400:
+        raise UsageError(
+            f"--case-timeout: {text!r} is not a number of seconds above 0, up to a day"
+        )
+    return seconds

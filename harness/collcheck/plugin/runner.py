@@ -1,0 +1,105 @@
+"""Running cells in one process, on worlds of its own."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from collcheck.plugin.catalogue import Check
+from collcheck.ranks.launcher import UnavailableError
+from collcheck.ranks.postmortem import WorldLostError
+from collcheck.ranks.supervisor import Supervisor
+from collcheck.results.journal import Checked, Entry, Met, Stopped
+from collcheck.results.settings import Settings
+from collcheck.results.tally import Tally
+from collcheck.spec.cells import Cell
+from collcheck.spec.outcomes import Breach
+from collcheck.world import CellEnded, CellWorld
+
+HANGS_IN_A_ROW = 3
+
+
+class Runner:
+    def __init__(self, settings: Settings, logs: Path) -> None:
+        self.settings = settings
+        self._logs = logs
+        self._targets = {target.name: target for target in settings.targets}
+        self._supervisors: dict[str, Supervisor] = {}
+        self._met: set[tuple[str, int]] = set()
+        self._hangs = 0
+
+    def supervisor(self, target: str) -> Supervisor:
+        if target not in self._supervisors:
+            timeout = self.settings.case_timeout
+            self._supervisors[target] = Supervisor(self._targets[target], self._logs, timeout)
+        return self._supervisors[target]
+
+    def run(self, target: str, cell: Cell, check: Check, is_last: bool) -> list[Entry]:
+        """What there is to record of a cell. The last cell of a world also sees it torn down."""
+        supervisor = self.supervisor(target)
+        tally = Tally(supervisor.target, cell, self.settings.known_defects)
+        stop = None
+        try:
+            self._check(supervisor, cell, check, tally, is_last)
+        except UnavailableError as error:
+            stop = f"target {target} is unavailable: {error}"
+            _cut_short(tally, "the run was cut short")
+        except Exception:
+            supervisor.discard()
+            _cut_short(tally, f"a fault in the suite, not the backend:\n{traceback.format_exc()}")
+        result = tally.result()
+        if any(breach.outcome == "hang" and breach.known is None for breach in result.breaches):
+            self._hangs += 1
+        elif result.counts.get("pass"):
+            self._hangs = 0
+        if self._hangs >= HANGS_IN_A_ROW:
+            stop = f"{HANGS_IN_A_ROW} cells in a row hung, the last being {cell.id}"
+        if not supervisor.ranks and not supervisor.can_start(cell.ranks):
+            stop = stop or f"target {target} cannot start"
+        stopped = [Stopped(stop)] if stop else []
+        return [*self._news_of(supervisor), Checked(result), *stopped]
+
+    def close(self) -> None:
+        for supervisor in self._supervisors.values():
+            supervisor.close()
+
+    def _check(
+        self, supervisor: Supervisor, cell: Cell, check: Check, tally: Tally, is_last: bool
+    ) -> None:
+        if not supervisor.can_start(cell.ranks):
+            _cut_short(tally, f"a world of {cell.ranks} cannot start")
+            return
+        with _booking_losses(tally) as losses:
+            check(CellWorld(supervisor, cell.ranks, self.settings, tally), cell)
+        if losses and losses[0].rule == "world.start":
+            # One more try tells a world that failed once from one that never starts.
+            with suppress(WorldLostError):
+                supervisor.crew(cell.ranks)
+        if is_last:
+            with _booking_losses(tally):
+                supervisor.retire()
+
+    def _news_of(self, supervisor: Supervisor) -> list[Entry]:
+        name, ranks = supervisor.target.name, supervisor.ranks
+        if not ranks or (name, len(ranks)) in self._met:
+            return []
+        self._met.add((name, len(ranks)))
+        places = [{"host": rank["host"], "device": rank["device"]} for rank in ranks]
+        return [Met(name, {**supervisor.environment, "ranks": places})]
+
+
+@contextmanager
+def _booking_losses(tally: Tally) -> Iterator[list[WorldLostError]]:
+    losses: list[WorldLostError] = []
+    try:
+        yield losses
+    except CellEnded:
+        pass
+    except WorldLostError as loss:
+        losses.append(loss)
+        tally.add([Breach(loss.outcome, loss.rule, str(loss))])
+
+
+def _cut_short(tally: Tally, reason: str) -> None:
+    tally.skip("not_run", reason)
+    tally.is_cut_short = True

@@ -1,0 +1,1 @@
+"""Starting ranks, talking to them, and noticing when they hang or die."""

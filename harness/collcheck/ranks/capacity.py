@@ -1,0 +1,36 @@
+"""How much this machine can hold: memory for a case, and worlds side by side."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_RANK_BYTES = 300 << 20
+_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP_MEMORY_FILES = (
+    ("memory.max", "memory.current"),
+    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes"),
+)
+
+
+def free_memory() -> int:
+    """Bytes that can still be taken, within a container's limit too."""
+    free = [psutil.virtual_memory().available]
+    for limit, used in _CGROUP_MEMORY_FILES:
+        with suppress(OSError, ValueError):
+            free.append(int((_CGROUP / limit).read_text()) - int((_CGROUP / used).read_text()))
+    return int(min(free))
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):
+        quota, period = map(int, (_CGROUP / "cpu.max").read_text().split())
+        cores = min(cores or 1, quota // period)
+    return cores or 1
+
+
+def parallel_worlds(size: int) -> int:
+    """How many worlds of this size get a core for each rank, and memory besides their server's."""
+    return max(1, min(usable_cores() // size, free_memory() // ((size + 2) * _RANK_BYTES)))

@@ -1,0 +1,101 @@
+"""The processes of one world, as their parent sees them."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from collcheck.ranks.requests import Exit, Process
+from collcheck.worker.rank import STACK_SIGNAL
+
+_OUTPUT_LIMIT = 1 << 16
+_STACK_WAIT = 2.0
+_KILL_WAIT = 20.0
+
+
+@dataclass
+class _Child:
+    process: Process
+    log_start: int
+
+    def output(self, start: int) -> str:
+        with open(self.process.log, "rb") as log:
+            log.seek(max(start, log.seek(0, os.SEEK_END) - _OUTPUT_LIMIT))
+            return log.read().decode(errors="replace")
+
+
+class Children:
+    def __init__(self) -> None:
+        self._children: dict[int, _Child] = {}
+        self._statuses: dict[int, int] = {}  # in the order of death
+        signal.signal(signal.SIGCHLD, lambda *_: self._reap())
+
+    def fork(self, process: Process) -> bool:
+        """Returns True in the child, which then has its own session, output and environment."""
+        log = Path(process.log)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as file:
+            pid = os.fork()
+            if pid:
+                self._children[pid] = _Child(process, file.tell())
+                return False
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.setsid()
+        os.environ.update(process.env)
+        return True
+
+    def exits(self) -> list[Exit]:
+        dead = [(self._children.get(pid), status) for pid, status in list(self._statuses.items())]
+        return [Exit(c.process.ranks, status, c.output(c.log_start)) for c, status in dead if c]
+
+    def are_idle(self) -> bool:
+        try:
+            parents = [psutil.Process(pid) for pid in self._alive()]
+            family = [*parents, *(child for parent in parents for child in parent.children(True))]
+            threads = [psutil.Process(t.id) for process in family for t in process.threads()]
+            return all(thread.status() == psutil.STATUS_SLEEPING for thread in threads)
+        except psutil.Error:
+            return False
+
+    def stacks(self) -> dict[int, str]:
+        """What each process writes to its log when asked, by its first rank."""
+        alive = self._alive()
+        starts = {pid: os.path.getsize(child.process.log) for pid, child in alive.items()}
+        for pid in alive:
+            with suppress(ProcessLookupError):
+                os.kill(pid, STACK_SIGNAL)
+        deadline, before = time.monotonic() + _STACK_WAIT, None
+        while True:
+            time.sleep(0.05)
+            now = {c.process.ranks[0]: c.output(starts[pid]) for pid, c in alive.items()}
+            if (now == before and all(now.values())) or time.monotonic() > deadline:
+                return now
+            before = now
+
+    def kill(self) -> list[int]:
+        """End every child and whatever it started. Returns the ranks that would not die."""
+        for pid in self._children:
+            with suppress(ProcessLookupError, PermissionError):
+                if pid not in self._statuses:
+                    os.kill(pid, signal.SIGKILL)  # it may not have its own group yet
+                os.killpg(pid, signal.SIGKILL)
+        deadline = time.monotonic() + _KILL_WAIT
+        while self._alive() and time.monotonic() < deadline:
+            time.sleep(0.001)
+        survivors = [rank for child in self._alive().values() for rank in child.process.ranks]
+        self._children, self._statuses = {}, {}
+        return survivors
+
+    def _alive(self) -> dict[int, _Child]:
+        return {pid: child for pid, child in self._children.items() if pid not in self._statuses}
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (dead := os.waitpid(-1, os.WNOHANG))[0]:
+                self._statuses[dead[0]] = os.waitstatus_to_exitcode(dead[1])

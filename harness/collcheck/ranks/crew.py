@@ -1,0 +1,144 @@
+"""The live ranks of one world: sending orders, and awaiting answers under a deadline."""
+
+import pickle
+import time
+from collections.abc import Callable, Sequence
+
+from collcheck.ranks.launcher import Launcher
+from collcheck.ranks.links import Links
+from collcheck.ranks.postmortem import WorldLostError, describe_death, describe_hang
+from collcheck.ranks.requests import Exit
+from collcheck.spec.words import name_ranks
+from collcheck.worker.protocol import Answer, Leave, Order, Reply
+
+_LOOK_INTERVAL = 0.25  # between looks at the processes, while the channels are silent
+_IDLE_INTERVAL = 0.005
+_IDLE_LOOKS = 3
+_GRACE = 2.0  # for ranks that spin while they wait, and so never look idle
+_DYING_TIME = 10.0
+
+
+class Crew:
+    """Methods that raise WorldLostError leave a crew that is good only for `kill`."""
+
+    def __init__(self, launcher: Launcher, size: int) -> None:
+        self.size = size
+        self._launcher = launcher
+        self._links = Links(launcher.launch(size), size)
+
+    def await_start(self, timeout: float) -> list[dict[str, str]]:
+        """What each rank says about its environment, once all have joined."""
+        answers = self.collect(timeout)
+        self._raise_first_error(answers)
+        return [pickle.loads(answer.pickled) for answer in answers if isinstance(answer, Reply)]
+
+    def send(self, rank: int, order: Order) -> None:
+        self._links.send(rank, order)
+
+    def collect(self, timeout: float, backlog: int = 0) -> list[Answer | None]:
+        """Each rank's next answer. If one has raised, None for those that it left blocked."""
+        inboxes = self._links.inboxes
+
+        def has_raised() -> bool:
+            return any(inbox and inbox[0].raised for inbox in inboxes)
+
+        if backlog > 4 and not all(inboxes):
+            time.sleep(0.002)  # waking for every record would take the cores from the ranks
+        self._wait(lambda: all(inboxes) or has_raised(), timeout)
+        if has_raised():
+            # Often a healthy rank raises because another has died, so give that time to show.
+            self.settle(lambda: all(inbox and inbox[0].raised for inbox in inboxes))
+        return [inbox.popleft() if inbox else None for inbox in inboxes]
+
+    def settle(self, is_done: Callable[[], bool] = lambda: False, at_least: float = 0) -> None:
+        """Wait until no rank can get any further by itself."""
+        start, idle_looks = time.monotonic(), 0
+        while not is_done():
+            waited = time.monotonic() - start
+            if waited > max(_GRACE, at_least) or (idle_looks >= _IDLE_LOOKS and waited > at_least):
+                return
+            if self._links.pump(_IDLE_INTERVAL):
+                idle_looks = 0
+            else:
+                idle_looks = idle_looks + 1 if self._launcher.inspect().is_idle else 0
+            if self._links.closed:
+                raise self._crash()
+
+    def answered(self) -> list[int]:
+        """The ranks whose next answer has arrived."""
+        return [rank for rank, inbox in enumerate(self._links.inboxes) if inbox]
+
+    def leave(self, timeout: float) -> None:
+        """Have the ranks destroy their group and exit, as a program would."""
+        for rank in range(self.size):
+            self.send(rank, Leave())
+        deadline = time.monotonic() + timeout
+        while True:
+            self._links.pump(0.01)
+            exits = self._launcher.inspect().exits
+            while self._links.pump(0):
+                pass
+            for death in exits:
+                if death.status or not set(death.ranks) <= set(self.answered()):
+                    raise WorldLostError("crash", "call.survives", describe_death(death))
+            self._raise_first_error([box[0] if box else None for box in self._links.inboxes])
+            left = set(range(self.size)) - {rank for death in exits for rank in death.ranks}
+            if not left:
+                return
+            if time.monotonic() > deadline:
+                raise self._hang(sorted(left), timeout)
+
+    def kill(self) -> None:
+        try:
+            self._launcher.kill()
+        finally:
+            self._links.close()
+
+    def _wait(self, is_done: Callable[[], bool], timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while not is_done():
+            if self._links.closed:
+                raise self._crash()
+            if self._links.pump(_LOOK_INTERVAL):
+                continue
+            if self._launcher.inspect().exits:
+                raise self._crash()
+            if time.monotonic() > deadline:
+                raise self._hang(sorted(set(range(self.size)) - set(self.answered())), timeout)
+
+    def _hang(self, absent: Sequence[int], timeout: float) -> WorldLostError:
+        stacks = self._launcher.inspect(with_stacks=True).stacks
+        return WorldLostError("hang", "call.returns", describe_hang(absent, timeout, stacks))
+
+    def _crash(self) -> WorldLostError:
+        death = self._first_death()
+        if death is None:
+            message = f"{name_ranks(self._links.closed[:1])} closed its control channel"
+            return WorldLostError("crash", "call.survives", message)
+        steps_ahead = min(len(self._links.inboxes[rank]) for rank in death.ranks)
+        return WorldLostError("crash", "call.survives", describe_death(death), steps_ahead)
+
+    def _first_death(self) -> Exit | None:
+        deadline = time.monotonic() + _DYING_TIME
+        while True:
+            exits = self._launcher.inspect().exits
+            while self._links.pump(0):
+                pass
+            # A large process closes its sockets well before its parent hears of its end.
+            closed, dead = self._links.closed, {rank for each in exits for rank in each.ranks}
+            if (exits and dead >= set(closed)) or time.monotonic() > deadline:
+                break
+            time.sleep(0.002)
+        inboxes = self._links.inboxes
+
+        def noticed_another(death: Exit) -> bool:
+            return any(answer.raised for rank in death.ranks for answer in inboxes[rank])
+
+        return min(exits, key=noticed_another, default=None)
+
+    @staticmethod
+    def _raise_first_error(answers: Sequence[Answer | None]) -> None:
+        for rank, answer in enumerate(answers):
+            if answer and answer.raised:
+                message = f"rank {rank} raised {answer.raised.summary}\n{answer.raised.traceback}"
+                raise WorldLostError("error", "refusal.core", message.strip())

@@ -1,0 +1,87 @@
+"""Running a function on every rank."""
+
+import pickle
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from collcheck.ranks.supervisor import Supervisor
+from collcheck.spec.records import Raised
+from collcheck.worker.protocol import Reply, Run
+
+_HOLD = 0.1
+
+
+class RankError(Exception):
+    """The traceback of an exception on a rank."""
+
+
+class Replies(NamedTuple):
+    """A rank that is in neither mapping was left blocked by another's exception."""
+
+    values: dict[int, Any]
+    raised: dict[int, Raised]
+    early: list[int]  # the ranks that answered while one was held back
+
+
+def run_function(
+    supervisor: Supervisor,
+    size: int,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    timeout: float,
+    held: int | None = None,
+) -> Replies:
+    """Call `function(rank, *args)`. A `held` rank starts only once the others can go no further."""
+    order = Run(_pickled(function, args), [folder for folder in sys.path if folder])
+    crew, early = supervisor.crew(size), []
+    try:
+        for rank in range(size):
+            if rank != held:
+                crew.send(rank, order)
+        if held is not None:
+            crew.settle(lambda: len(crew.answered()) == size - 1, at_least=_HOLD)
+            early = crew.answered()
+            crew.send(held, order)
+        answers = crew.collect(timeout)
+    except BaseException:
+        supervisor.discard()
+        raise
+    replies = {rank: answer for rank, answer in enumerate(answers) if isinstance(answer, Reply)}
+    raised = {rank: reply.raised for rank, reply in replies.items() if reply.raised}
+    # Unless all ranks stopped at the same line, their calls are out of step.
+    if raised and (len(raised) < size or len({each.traceback for each in raised.values()}) > 1):
+        supervisor.discard()
+    values = {rank: pickle.loads(r.pickled) for rank, r in replies.items() if not r.raised}
+    return Replies(values, raised, early)
+
+
+def reraise(rank: int, raised: Raised) -> None:
+    """Raise a rank's exception here, with the rank's traceback as its cause."""
+    origin = RankError(f"on rank {rank}:\n{raised.traceback}")
+    error = None
+    with suppress(Exception):
+        error = pickle.loads(raised.pickled)
+    if isinstance(error, BaseException) and not isinstance(error, KeyboardInterrupt | SystemExit):
+        raise error from origin
+    raise origin
+
+
+def _pickled(function: Callable[..., Any], args: Sequence[Any]) -> bytes:
+    """A test module has no name that a rank could import, so its functions go by value."""
+    name = getattr(getattr(function, "func", function), "__module__", None) or ""
+    package = name.partition(".")[0]
+    is_importable = package in ("torch", "numpy", "builtins") or name.startswith("collcheck.worker")
+    # The suites' helpers go along with them; of a user's code, only the function's own module.
+    suites = name[: name.rfind("suites.") + len("suites")] if "suites." in name else name
+    module = None if is_importable else sys.modules.get(suites)
+    if module is None:
+        return bytes(cloudpickle.dumps((function, args)))
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps((function, args)))
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)

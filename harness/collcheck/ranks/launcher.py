@@ -1,0 +1,145 @@
+"""Starting a target's ranks on this host, through a fork server of its own."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+import collcheck
+from collcheck.ranks.requests import Inspect, Kill, Launch, Preload, Process, Request, State
+from collcheck.targets.target import Target
+from collcheck.worker.channel import Channel
+from collcheck.worker.protocol import Assignment
+
+_LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
+_SERVER_TIMEOUT = 300
+_ENVIRONMENT = {
+    "GLOO_SOCKET_IFNAME": _LOOPBACK,
+    "NCCL_SOCKET_IFNAME": _LOOPBACK,
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+class UnavailableError(Exception):
+    """The target cannot run here."""
+
+
+def python_command(module: str) -> list[str]:
+    """Like `python -m`, without the working folder on the path."""
+    home = str(Path(collcheck.__file__).parent.parent)
+    code = (
+        f"import sys; sys.path = [*filter(None, sys.path), {home!r}]; import runpy;"
+        f" runpy.run_module({module!r}, run_name='__main__')"
+    )
+    return [sys.executable, "-c", code]
+
+
+class Launcher:
+    """Holds at most one world at a time."""
+
+    def __init__(self, target: Target, logs: Path, group_timeout: float) -> None:
+        self._target, self._group_timeout = target, group_timeout
+        self._logs = logs / re.sub(r"[^\w.+-]|^\.", "_", target.name)
+        self._logs.mkdir(parents=True, exist_ok=True)
+        # Only this user can enter the folder, and so reach the control channel in it.
+        self._folder = Path(tempfile.mkdtemp(prefix="collcheck-", dir=_short_temp_dir()))
+        self._worlds = 0
+        self._loaded: set[str] = set()
+        ours, theirs = socket.socketpair()
+        ours.settimeout(_SERVER_TIMEOUT)
+        self._channel: Channel[State] = Channel(ours, State)
+        with theirs, (self._logs / "server.log").open("ab") as log:
+            self._server = subprocess.Popen(
+                [*python_command("collcheck.ranks.server"), str(theirs.fileno()), self._folder],
+                env=os.environ | _ENVIRONMENT | target.env,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the supervisor alone
+            )
+
+    def preload(self, module: str) -> bool:
+        """Import a module in the server, for all later worlds. False if there is nothing to do."""
+        if module in self._loaded or self._target.launcher != "fork":
+            return False
+        if error := self._ask(Preload(module)).error:
+            raise UnavailableError(error)
+        self._loaded.add(module)
+        return True
+
+    def launch(self, size: int) -> socket.socket:
+        """Start the ranks. Returns the socket to which they will connect."""
+        self.preload("collcheck.worker.steps")
+        self._worlds += 1
+        folder = self._folder / str(self._worlds)
+        folder.mkdir()
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(str(folder / "control"))
+        listener.listen(size)
+        port = _free_port()
+        self._ask(Launch([self._process(rank, size, folder, port) for rank in range(size)]))
+        return listener
+
+    def inspect(self, with_stacks: bool = False) -> State:
+        return self._ask(Inspect(with_stacks))
+
+    def kill(self) -> None:
+        self._ask(Kill())
+        shutil.rmtree(self._folder / str(self._worlds), ignore_errors=True)
+
+    def close(self) -> None:
+        self._channel.socket.close()
+        try:
+            self._server.wait(timeout=5)
+        except subprocess.TimeoutExpired:
+            self._server.kill()
+            self._server.wait()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _process(self, rank: int, size: int, folder: Path, port: int) -> Process:
+        control, store = str(folder / "control"), str(folder / "store")
+        assignment = Assignment(
+            self._target, rank, size, rank, size, control, store, self._group_timeout
+        )
+        # What torchrun would set, for backends that read it.
+        env = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
+        variables = {name: str(value) for name, value in env.items()}
+        variables |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+        process = Process([rank], str(self._logs / f"ranks={size}" / f"rank{rank}.log"), variables)
+        if self._target.launcher == "fork":
+            process.assignment = assignment
+        else:
+            file = folder / f"rank{rank}.json"
+            file.write_bytes(msgspec.json.encode(assignment))
+            process.command = [*python_command("collcheck.worker"), str(file)]
+        return process
+
+    def _ask(self, request: Request) -> State:
+        try:
+            self._channel.send(request)
+            return self._channel.receive()
+        except (EOFError, OSError) as error:
+            log = self._logs / "server.log"
+            raise UnavailableError(f"the fork server stopped answering; see {log}") from error
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _short_temp_dir() -> str:
+    """A socket's path holds about a hundred bytes."""
+    usual = tempfile.gettempdir()
+    return usual if len(os.fsencode(usual)) < 64 else "/tmp"

@@ -1,0 +1,61 @@
+"""Saying what happened to a world that was lost."""
+
+import re
+import signal
+import textwrap
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import collcheck
+from collcheck.ranks.requests import Exit
+from collcheck.spec.outcomes import Outcome
+from collcheck.spec.words import name_ranks
+
+_HIDDEN_FRAMES = (str(Path(collcheck.__file__).parent), "<string>", "runpy", "c10d_logger.py")
+_LINES_SHOWN = 12
+
+
+class WorldLostError(Exception):
+    """A rank hung, died or could not start. The world that it belonged to is gone."""
+
+    def __init__(self, outcome: Outcome, rule: str, message: str, steps_ahead: int = 0) -> None:
+        super().__init__(message)
+        self.outcome, self.rule = outcome, rule
+        self.steps_ahead = steps_ahead  # how far the rank had got beyond the awaited step
+
+
+def describe_death(death: Exit) -> str:
+    if death.status < 0:
+        try:
+            how = f"was killed by {signal.Signals(-death.status).name}"
+        except ValueError:
+            how = f"was killed by signal {-death.status}"
+    else:
+        how = f"exited with status {death.status}"
+    output = _tidied(death.last_output)[-_LINES_SHOWN:]
+    return "\n".join([f"{name_ranks(death.ranks)} {how}", *(f"  {line}" for line in output)])
+
+
+def describe_hang(absent: Collection[int], seconds: float, stacks: Mapping[int, str]) -> str:
+    alike: dict[str, list[int]] = {}
+    for rank, dump in stacks.items():
+        frames = _tidied(dump)[:_LINES_SHOWN]
+        idle = "(in none of the backend's Python code)" if dump else "(did not show its stack)"
+        alike.setdefault("\n".join(frames) or idle, []).append(rank)
+    lines = [f"{name_ranks(absent)} did not return within {seconds:g} s"]
+    for stack, ranks in alike.items():
+        lines += [f"stack of {name_ranks(ranks)}, innermost first:", textwrap.indent(stack, "  ")]
+    return "\n".join(lines)
+
+
+def _tidied(output: str) -> list[str]:
+    """A rank's output without the harness's frames and faulthandler's headings."""
+    return [
+        line.strip()
+        for line in output.splitlines()
+        if line.strip()
+        and not re.match(
+            r"(Current thread|Thread) 0x|Extension modules:|\s*<no Python frame>", line
+        )
+        and not (line.lstrip().startswith("File") and any(part in line for part in _HIDDEN_FRAMES))
+    ]

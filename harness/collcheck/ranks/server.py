@@ -1,0 +1,73 @@
+"""The fork server: it imports torch once, touches no device, and is the parent of all ranks.
+
+It kills them when its channel closes, so they cannot outlive the supervisor.
+"""
+
+import gc
+import importlib
+import os
+import shutil
+import socket
+import sys
+import traceback
+from contextlib import suppress
+
+from collcheck.ranks.children import Children
+from collcheck.ranks.requests import Inspect, Kill, Launch, Preload, Process, Request, State
+from collcheck.worker import rank
+from collcheck.worker.channel import Channel
+
+
+def main() -> None:
+    connection = socket.socket(fileno=int(sys.argv[1]))
+    process = serve(Channel(connection, Request))
+    connection.close()
+    if process is None:
+        shutil.rmtree(sys.argv[2], ignore_errors=True)  # a killed supervisor cannot
+        os._exit(0)  # unloading torch in good order takes a while and serves nobody
+    _become(process)
+
+
+def serve(channel: Channel[Request]) -> Process | None:
+    """Returns None when the supervisor is gone, and in a new child what it is to be."""
+    children = Children()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            request, state = channel.receive(), State()
+            if isinstance(request, Preload):
+                state.error = _preload(request.module)
+            elif isinstance(request, Launch):
+                for process in request.processes:
+                    if children.fork(process):
+                        return process
+            elif isinstance(request, Inspect):
+                state = State(children.exits(), children.are_idle())
+                state.stacks = children.stacks() if request.with_stacks else {}
+            elif isinstance(request, Kill):
+                state.survivors = children.kill()
+            channel.send(state)
+    children.kill()
+    return None
+
+
+def _preload(module: str) -> str:
+    try:
+        importlib.import_module(module)
+    except Exception as error:
+        traceback.print_exc()
+        cause = f" ({error.__cause__!r})" if error.__cause__ else ""
+        return f"{type(error).__name__}: {error}{cause}"
+    # Frozen objects are never visited again, so the children keep sharing their pages.
+    gc.freeze()
+    return ""
+
+
+def _become(process: Process) -> None:
+    if process.assignment is None:
+        os.execvp(process.command[0], process.command)
+    rank.prepare_process(process.assignment.local_size)
+    rank.serve(process.assignment)
+
+
+if __name__ == "__main__":
+    main()

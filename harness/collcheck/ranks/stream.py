@@ -1,0 +1,85 @@
+"""Streaming trials through a world, several ahead, and replacing the world when it is spoilt."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import cast
+
+from collcheck.oracle.trial import Trial
+from collcheck.ranks.crew import Crew
+from collcheck.ranks.postmortem import WorldLostError
+from collcheck.ranks.supervisor import Supervisor
+from collcheck.spec.cases import Case
+from collcheck.spec.records import Record
+from collcheck.worker.protocol import Resume, Steps
+
+Records = Sequence[Record | None]
+
+_BATCH = 16
+_BYTES_PER_DEADLINE = 256 << 20
+
+
+def stream(
+    supervisor: Supervisor, size: int, trials: Iterable[Trial], timeout: Callable[[Case], float]
+) -> Generator[tuple[Trial, Records | WorldLostError], None, None]:
+    """What became of each trial. A record is None where a peer's refusal left the rank blocked."""
+    fresh = iter(trials)
+    unsent: deque[Trial] = deque()
+    sent: deque[Trial] = deque()
+    try:
+        while True:
+            # The first batch is short, so that the ranks work while the next is prepared.
+            while len(sent) < _BATCH and (batch := _batch(unsent, fresh, _BATCH if sent else 3)):
+                crew = supervisor.crew(size)
+                patience = min(timeout(trial.case) for trial in batch) / 2
+                for rank in range(size):
+                    crew.send(rank, Steps([trial.steps[rank] for trial in batch], patience))
+                sent += batch
+            if not sent:
+                return
+            yield _next_result(supervisor, size, sent, unsent, timeout(sent[0].case))
+    finally:
+        if sent:
+            supervisor.discard()
+
+
+def _batch(unsent: deque[Trial], fresh: Iterator[Trial], length: int) -> list[Trial]:
+    """Calls that are to be in flight together stay in one batch."""
+    batch: list[Trial] = []
+    while len(batch) < length or batch[-1].case.mode == "in_flight":
+        trial = unsent.popleft() if unsent else next(fresh, None)
+        if trial is None:
+            break
+        batch.append(trial)
+    return batch
+
+
+def _next_result(
+    supervisor: Supervisor, size: int, sent: deque[Trial], unsent: deque[Trial], timeout: float
+) -> tuple[Trial, Records | WorldLostError]:
+    crew, trial = supervisor.crew(size), sent[0]
+    result: Records | WorldLostError
+    try:
+        deadline = timeout * (1 + trial.total_bytes // _BYTES_PER_DEADLINE)
+        result = cast(Records, crew.collect(deadline, backlog=len(sent)))
+        is_sound = _resume_after_refusal(crew, trial, result)
+    except WorldLostError as loss:
+        trial, result, is_sound = sent[min(loss.steps_ahead, len(sent) - 1)], loss, False
+    sent.remove(trial)
+    if not is_sound:
+        supervisor.discard()
+        unsent.extendleft(reversed(sent))
+        sent.clear()
+    return trial, result
+
+
+def _resume_after_refusal(crew: Crew, trial: Trial, records: Records) -> bool:
+    """False if the refusal was one-sided, which leaves the ranks' calls out of step."""
+    refusers = {rank: record for rank, record in enumerate(records) if record and record.raised}
+    if not refusers:
+        return all(records)
+    callers = {rank for rank in trial.members if trial.steps[rank].invocations}
+    if not all(records) or callers - set(refusers) or any(r.under_way for r in refusers.values()):
+        return False
+    for rank in refusers:
+        crew.send(rank, Resume())
+    return True

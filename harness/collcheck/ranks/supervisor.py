@@ -1,0 +1,72 @@
+"""Keeping a world of one target alive: starting it, replacing it, and knowing when to give up."""
+
+from pathlib import Path
+
+from collcheck.ranks.crew import Crew
+from collcheck.ranks.launcher import Launcher, UnavailableError
+from collcheck.ranks.postmortem import WorldLostError
+from collcheck.targets.target import Target
+
+# The backend's own timeout must not fire before ours, or a hang would look like a refusal.
+_GROUP_TIMEOUT_FACTOR = 100
+
+
+class Supervisor:
+    def __init__(self, target: Target, logs: Path, case_timeout: float) -> None:
+        self.target = target
+        self.ranks: list[dict[str, str]] = []  # what each rank of the last world said of itself
+        self._start_timeout = max(target.start_timeout, 2 * case_timeout)
+        self._launcher = Launcher(target, logs, max(_GROUP_TIMEOUT_FACTOR * case_timeout, 1800))
+        self._crew: Crew | None = None
+        self._failed_starts: dict[int, int] = {}  # in a row, by world size
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return self.ranks[0] if self.ranks else {}
+
+    def can_start(self, size: int) -> bool:
+        return self._failed_starts.get(size, 0) < 2
+
+    def crew(self, size: int) -> Crew:
+        """The live world of this size, started if need be."""
+        if self._crew is None or self._crew.size != size:
+            self.discard()
+            self._crew = Crew(self._launcher, size)
+            self._await_start(self._crew)
+        return self._crew
+
+    def preload(self, module: str) -> None:
+        """Have a slow import done once, rather than in every rank of every world."""
+        if self._launcher.preload(module):
+            self.discard()
+
+    def retire(self) -> None:
+        """End the world in good order. A failure to do so is the backend's."""
+        if self._crew is None:
+            return
+        try:
+            self._crew.leave(self._start_timeout)
+        except WorldLostError as loss:
+            raise WorldLostError(loss.outcome, "world.teardown", f"at teardown, {loss}") from None
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        """Kill the world; the next use starts another."""
+        crew, self._crew = self._crew, None
+        if crew:
+            crew.kill()
+
+    def close(self) -> None:
+        self._launcher.close()
+
+    def _await_start(self, crew: Crew) -> None:
+        try:
+            self.ranks = crew.await_start(self._start_timeout + crew.size)
+        except WorldLostError as loss:
+            self.discard()
+            self._failed_starts[crew.size] = self._failed_starts.get(crew.size, 0) + 1
+            if loss.outcome == "error" and not self.ranks:
+                raise UnavailableError(str(loss)) from None
+            raise WorldLostError(loss.outcome, "world.start", f"at start-up, {loss}") from None
+        self._failed_starts[crew.size] = 0

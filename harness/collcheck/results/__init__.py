@@ -1,0 +1,1 @@
+"""What a run found: results, the journal that stores them, and the report."""

@@ -1,0 +1,46 @@
+"""The folder that holds a run."""
+
+import secrets
+import shutil
+import time
+from pathlib import Path
+
+from collcheck.results.journal import JOURNAL
+from collcheck.spec.words import UsageError
+
+REPORT = "report.json"
+JUNIT = "junit.xml"
+LOGS = "rank-logs"
+_FILES = (JOURNAL, REPORT, JUNIT)
+
+
+def new_folder_name() -> Path:
+    return Path("reports", "runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+
+
+def check_vacant(folder: Path, overwrite: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"--out: {folder} is a file, not a folder")
+    if not overwrite and any((folder / name).exists() for name in _FILES):
+        raise UsageError(f"--out: {folder} holds another run; add --overwrite to replace it")
+
+
+def claim(folder: Path, overwrite: bool) -> None:
+    """Make the folder ready. Of what it holds, only an earlier run's own files are removed."""
+    check_vacant(folder, overwrite)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if (folder / JOURNAL).exists():
+            shutil.rmtree(folder / LOGS, ignore_errors=True)
+        for name in _FILES if overwrite else ():
+            (folder / name).unlink(missing_ok=True)
+        (folder / JOURNAL).touch(exist_ok=False)  # of two runs that race here, one fails
+    except OSError as error:
+        raise UsageError(f"--out: cannot use {folder}: {error.strerror}") from None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader finds the old file or the new one, never a part."""
+    partial = path.with_name(path.name + ".partial")
+    partial.write_bytes(content)
+    partial.replace(path)

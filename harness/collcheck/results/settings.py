@@ -1,0 +1,22 @@
+"""What a run was asked to do. Stored with its results, and handed to each xdist worker."""
+
+import msgspec
+
+from collcheck.targets.target import Target
+
+
+class Settings(msgspec.Struct, kw_only=True):
+    targets: list[Target]
+    target_choice: str = ""  # why these targets
+    ranks: dict[str, list[int]]  # the world sizes of each target, by name
+    tier: str = "standard"
+    select: list[str] = []
+    seed: int = 0
+    case_timeout: float = 30
+    known_defects: bool = True
+    strict: bool = False
+    redact: bool = False
+    explore: bool = False
+    object_gather: str | None = None
+    ddp_wrapper: str | None = None
+    topology: str | None = None  # the file's text, so that the run stands alone

@@ -1,0 +1,1 @@
+"""The vocabulary: rules, dtypes, ops, collectives, cases, cells and tiers. Plain data."""

@@ -1,0 +1,51 @@
+"""The choices that torch leaves to a backend. They are reported, and fail only if declared."""
+
+from typing import NamedTuple
+
+
+class Behaviour(NamedTuple):
+    question: str
+    choices: tuple[str, ...]
+
+
+MIXED = "mixed"  # always legal: the answer depends on the position, op, dtype or world size
+
+BEHAVIOURS = {
+    "accumulation": Behaviour("In which type are partial sums kept?", ("same_type", "wider")),
+    "rounding": Behaviour(
+        "How is an inexact sum rounded? `truncates` is legal only if declared.",
+        ("nearest_even", "nearest_away", "truncates"),
+    ),
+    "repeatability": Behaviour(
+        "Does the same call give the same bits again?", ("repeatable", "varies")
+    ),
+    "position": Behaviour(
+        "Does an element's result depend on its position?", ("independent", "dependent")
+    ),
+    "size": Behaviour(
+        "Does an element's result depend on the tensor's size?", ("independent", "dependent")
+    ),
+    "avg_method": Behaviour(
+        "Does AVG divide the sum, or scale each input first?", ("sums_first", "scales_first")
+    ),
+    "avg_overflow": Behaviour(
+        "What does AVG give where the sum overflows and the mean does not?",
+        ("overflows", "finite"),
+    ),
+    "integer_overflow": Behaviour("What does an overflowing SUM give?", ("wraps", "saturates")),
+    "integer_avg": Behaviour(
+        "How is an integer mean rounded?", ("truncates", "floors", "nearest", "scales_first")
+    ),
+    "nan_in_min_max": Behaviour("What do MIN and MAX do with a NaN?", ("propagates", "ignores")),
+    "subnormals": Behaviour("What happens to a subnormal sum?", ("kept", "flushed")),
+    "infinities": Behaviour(
+        "What does a float overflow give? `saturates` is legal only if declared.",
+        ("ieee", "saturates"),
+    ),
+    "reduce_others": Behaviour(
+        "What do the other ranks' tensors hold after `reduce`?", ("unchanged", "overwritten")
+    ),
+    "tags": Behaviour(
+        "Do tags pair messages? `ignored` is legal only if declared.", ("matched", "ignored")
+    ),
+}

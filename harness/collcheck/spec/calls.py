@@ -1,0 +1,116 @@
+"""The terms in which a collective describes one rank's call."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from collcheck.spec.cases import Case, Shape
+
+# What a piece must hold after the call, where that is not a copy of some member's data.
+KEPT = -1
+REDUCED = -2
+UNSPECIFIED = -3
+
+
+class Piece(NamedTuple):
+    """A run of a tensor's elements with one fate.
+
+    Every member has its own data for each slot. A given piece starts as this member's data for
+    its slot, any other as filler. It ends as the data of member `origin` for that slot, or as
+    KEPT, REDUCED or UNSPECIFIED say.
+    """
+
+    size: int
+    slot: int
+    given: bool
+    origin: int
+
+
+class Operand(NamedTuple):
+    name: str
+    shape: Shape
+    pieces: Sequence[Piece]
+    returned: bool = False  # the call makes this tensor itself
+
+
+class Invocation(msgspec.Struct, array_like=True):
+    """A call of a torch function. Strings name variables: operands, `op` and `group`."""
+
+    function: str  # in torch.distributed, or after "functional." in its functional collectives
+    args: list[Any]
+    kwargs: dict[str, Any] = {}
+    gives_handle: bool = False
+    returns: int | None = None  # the documented result, where that is no handle and no tensor
+
+
+class Alias(msgspec.Struct, array_like=True):
+    """A variable that holds some rows of an operand."""
+
+    name: str
+    operand: str
+    start: int
+    stop: int
+
+
+class Call(NamedTuple):
+    operands: Sequence[Operand]
+    invocations: Sequence[Invocation]
+    alias: Alias | None = None
+    batched: bool = False  # the invocations go through batch_isend_irecv
+
+
+class Seat(NamedTuple):
+    """A member's view of a case."""
+
+    case: Case
+    me: int  # its rank in the group
+    members: tuple[int, ...]
+
+    @property
+    def peers(self) -> range:
+        return range(len(self.members))
+
+    @property
+    def is_root(self) -> bool:
+        return self.me == self.case.root
+
+    def address(self, keyword: str, member: int) -> dict[str, int]:
+        """The `src` or `dst` argument that names a member."""
+        if self.case.addressing == "group":
+            return {f"group_{keyword}": member}
+        return {keyword: self.members[member]}
+
+    def collective(self, *args: Any, **kwargs: Any) -> list[Invocation]:
+        """The call of the function that the case names, with its op, group and mode."""
+        case = self.case
+        if case.op:
+            kwargs["op"] = "op"
+        if case.group:
+            kwargs["group"] = "group"
+        if case.mode != "sync":
+            kwargs["async_op"] = True
+        return [Invocation(case.collective, list(args), kwargs, case.mode != "sync")]
+
+
+def sent(name: str, shape: Shape, slot: int = 0, origin: int = KEPT) -> Operand:
+    return Operand(name, shape, (Piece(math.prod(shape), slot, True, origin),))
+
+
+def received(name: str, shape: Shape, origin: int, slot: int = 0) -> Operand:
+    return Operand(name, shape, (Piece(math.prod(shape), slot, False, origin),))
+
+
+def joined(name: str, parts: Sequence[Operand], stacked: bool = False) -> Operand:
+    """The concatenation or the stack of some operands."""
+    first = parts[0].shape
+    if stacked or not first:
+        shape = (len(parts), *first)
+    else:
+        shape = (sum(part.shape[0] for part in parts), *first[1:])
+    return Operand(name, shape, [piece for part in parts for piece in part.pieces])
+
+
+def names(operands: Sequence[Operand]) -> list[str]:
+    return [operand.name for operand in operands]

@@ -1,0 +1,82 @@
+"""A case: one checked call, as plain data."""
+
+import math
+import zlib
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from collcheck.spec.dtypes import DTYPES
+
+Shape = tuple[int, ...]
+Mode = Literal["sync", "async", "wait_twice", "poll", "future", "in_flight", "side_stream"]
+Side = Literal["all", "input", "output", "one_rank"]
+
+_CORE_COLLECTIVES = ("reduce", "all_reduce", "all_gather", "broadcast")
+
+
+class Case(msgspec.Struct, frozen=True, omit_defaults=True):
+    collective: str
+    dtype: str = "float32"
+    op: str | None = None
+    shape: Shape = (7,)  # of what one rank sends to one peer
+    form: str = "plain"  # one of the collective's forms
+    layout: str = "contiguous"
+    side: Side = "all"  # which tensors have the layout; "one_rank" means the root's
+    guarded: bool = True  # views into larger buffers, or tensors that own their storage
+    root: int = 0  # a rank of the group
+    group: tuple[int, ...] | None = None  # its members' global ranks, ascending
+    addressing: Literal["global", "group"] = "global"  # src and dst, or group_src and group_dst
+    mode: Mode = "sync"
+    late: bool = False  # the root arrives late, so that peers who do not wait are seen
+    reuse: bool = False  # refill the tensors of the previous case, if they fit
+    data: str = "exact"
+    values: tuple[bytes, ...] | None = None  # each member's input, in place of drawn data
+    fill: Literal["finite", "nan"] = "finite"  # what outputs hold before the call
+    factor: float = 2.0  # of PREMUL_SUM
+    tensor_factor: bool = False
+    draw: int = 0  # makes otherwise equal cases draw other data
+
+    @property
+    def digest(self) -> int:
+        return zlib.crc32(msgspec.msgpack.encode(self))
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether this is an everyday call, with none of the traits that backends often refuse."""
+        return (
+            self.form == "plain"
+            and self.layout == "contiguous"
+            and self.mode in ("sync", "async")
+            and not self.tensor_factor
+            and math.prod(self.shape) > 0
+        )
+
+    @property
+    def is_core(self) -> bool:
+        """Whether no backend may refuse this call."""
+        return (
+            self.is_ordinary
+            and self.mode == "sync"
+            and self.group is None
+            and self.addressing == "global"
+            and self.collective in _CORE_COLLECTIVES
+            and self.dtype in ("float32", "int32")
+            and self.op in (None, "SUM", "PRODUCT", "MIN", "MAX")
+        )
+
+    def members(self, world_size: int) -> tuple[int, ...]:
+        return self.group or tuple(range(world_size))
+
+    def holding(self, inputs: Any) -> "Case":
+        """This case with literal inputs: one array-like for each member."""
+        rows = np.asarray(inputs).astype(DTYPES[self.dtype].numpy)
+        values = tuple(row.tobytes() for row in rows)
+        return msgspec.structs.replace(self, shape=rows.shape[1:], values=values)
+
+    def __str__(self) -> str:
+        shown = {"dtype": self.dtype, "shape": self.shape, **msgspec.to_builtins(self)}
+        hidden = ("collective", "values", "draw")
+        details = (f"{key}={value}" for key, value in shown.items() if key not in hidden)
+        return f"{self.collective}({', '.join(details)})"

@@ -1,0 +1,307 @@
+"""One description per collective: what each member passes, and what it must hold afterwards."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from collcheck.spec.calls import (
+    KEPT,
+    REDUCED,
+    UNSPECIFIED,
+    Alias,
+    Call,
+    Invocation,
+    Operand,
+    Seat,
+    joined,
+    names,
+    received,
+    sent,
+)
+from collcheck.spec.cases import Case, Shape
+from collcheck.spec.messages import point_to_point
+
+
+def _share(case: Case, member: int, peer: int = 0) -> Shape:
+    """The shape of what belongs to a member, or of what goes from it to a peer."""
+    if case.form not in ("uneven", "idle"):
+        return case.shape
+    if case.form == "idle" and case.root in (member, peer):
+        return (0, *case.shape[1:])
+    return (case.shape[0] + (member + 2 * peer + case.root) % 5, *case.shape[1:])
+
+
+def _own_rows(seat: Seat, name: str, operand: Operand) -> Alias:
+    rows = seat.case.shape[0]
+    return Alias(name, operand.name, seat.me * rows, (seat.me + 1) * rows)
+
+
+def _bundle(shape: Shape) -> list[Shape]:
+    """The shapes of the tensors in one coalesced call."""
+    return [shape, (3,), (2, *shape)]
+
+
+def _all_reduce(seat: Seat) -> Call:
+    return Call([sent("tensor", seat.case.shape, origin=REDUCED)], seat.collective("tensor"))
+
+
+def _reduce(seat: Seat) -> Call:
+    tensor = sent("tensor", seat.case.shape, origin=REDUCED if seat.is_root else UNSPECIFIED)
+    return Call([tensor], seat.collective("tensor", **seat.address("dst", seat.case.root)))
+
+
+def _broadcast(seat: Seat) -> Call:
+    shape, root = seat.case.shape, seat.case.root
+    tensor = sent("tensor", shape) if seat.is_root else received("tensor", shape, root)
+    return Call([tensor], seat.collective("tensor", **seat.address("src", root)))
+
+
+def _from_everyone(seat: Seat) -> list[Operand]:
+    return [received(f"output{peer}", _share(seat.case, peer), peer) for peer in seat.peers]
+
+
+def _for_everyone(seat: Seat) -> list[Operand]:
+    return [sent(f"input{peer}", _share(seat.case, peer), peer) for peer in seat.peers]
+
+
+def _all_gather(seat: Seat) -> Call:
+    outputs = _from_everyone(seat)
+    if seat.case.form == "aliased":
+        own = outputs[seat.me] = sent(outputs[seat.me].name, seat.case.shape)
+        return Call(outputs, seat.collective(names(outputs), own.name))
+    own = sent("input", _share(seat.case, seat.me))
+    return Call([own, *outputs], seat.collective(names(outputs), "input"))
+
+
+def _all_gather_single(seat: Seat) -> Call:
+    own, parts = sent("input", seat.case.shape), _from_everyone(seat)
+    invocations = seat.collective("output", "input")
+    if seat.case.form == "aliased":
+        parts[seat.me] = own
+        output = joined("output", parts)
+        return Call([output], invocations, _own_rows(seat, "input", output))
+    return Call([own, joined("output", parts, seat.case.form == "stacked")], invocations)
+
+
+def _gather(seat: Seat) -> Call:
+    outputs = _from_everyone(seat) if seat.is_root else []
+    root = seat.address("dst", seat.case.root)
+    operands = [sent("input", seat.case.shape), *outputs]
+    return Call(operands, seat.collective("input", names(outputs) or None, **root))
+
+
+def _scatter(seat: Seat) -> Call:
+    inputs = _for_everyone(seat) if seat.is_root else []
+    root = seat.address("src", seat.case.root)
+    operands = [*inputs, received("output", seat.case.shape, seat.case.root, seat.me)]
+    return Call(operands, seat.collective("output", names(inputs) or None, **root))
+
+
+def _reduce_scatter(seat: Seat) -> Call:
+    inputs = _for_everyone(seat)
+    output = received("output", _share(seat.case, seat.me), REDUCED, seat.me)
+    return Call([*inputs, output], seat.collective("output", names(inputs)))
+
+
+def _reduce_scatter_single(seat: Seat) -> Call:
+    shape, parts = seat.case.shape, _for_everyone(seat)
+    invocations = seat.collective("output", "input")
+    if seat.case.form == "aliased":
+        parts[seat.me] = sent("own", shape, seat.me, REDUCED)
+        whole = joined("input", parts)
+        return Call([whole], invocations, _own_rows(seat, "output", whole))
+    whole = joined("input", parts, seat.case.form == "stacked")
+    return Call([whole, received("output", shape, REDUCED, seat.me)], invocations)
+
+
+def _exchanged(seat: Seat) -> tuple[list[Operand], list[Operand]]:
+    case, me = seat.case, seat.me
+    return (
+        [sent(f"input{peer}", _share(case, me, peer), peer) for peer in seat.peers],
+        [received(f"output{peer}", _share(case, peer, me), peer, me) for peer in seat.peers],
+    )
+
+
+def _splits(seat: Seat, *sides: list[Operand]) -> list[list[int]]:
+    if seat.case.form == "plain":
+        return []
+    return [[part.shape[0] for part in side] for side in sides]
+
+
+def _all_to_all(seat: Seat) -> Call:
+    inputs, outputs = _exchanged(seat)
+    return Call([*inputs, *outputs], seat.collective(names(outputs), names(inputs)))
+
+
+def _all_to_all_single(seat: Seat) -> Call:
+    inputs, outputs = _exchanged(seat)
+    operands = [joined("input", inputs), joined("output", outputs)]
+    return Call(operands, seat.collective("output", "input", *_splits(seat, outputs, inputs)))
+
+
+def _all_reduce_coalesced(seat: Seat) -> Call:
+    bundle = enumerate(_bundle(seat.case.shape))
+    tensors = [sent(f"tensor{slot}", shape, slot, REDUCED) for slot, shape in bundle]
+    return Call(tensors, seat.collective(names(tensors)))
+
+
+def _all_gather_coalesced(seat: Seat) -> Call:
+    bundle = list(enumerate(_bundle(seat.case.shape)))
+    inputs = [sent(f"input{slot}", shape, slot) for slot, shape in bundle]
+    outputs = [
+        [received(f"output{peer}_{slot}", shape, peer, slot) for slot, shape in bundle]
+        for peer in seat.peers
+    ]
+    operands = [*inputs, *(output for row in outputs for output in row)]
+    return Call(operands, seat.collective([names(row) for row in outputs], names(inputs)))
+
+
+# A functional collective leaves its input alone and returns a new tensor. Each of these gives
+# the input and the result for one tensor of the call.
+_Pair = tuple[Operand, Operand]
+
+
+def _reduced_pair(seat: Seat, shape: Shape, slot: int) -> _Pair:
+    return sent("", shape, slot), received("", shape, REDUCED, slot)
+
+
+def _broadcast_pair(seat: Seat, shape: Shape, slot: int) -> _Pair:
+    return sent("", shape, slot), received("", shape, seat.case.root, slot)
+
+
+def _gathered_pair(seat: Seat, shape: Shape, slot: int) -> _Pair:
+    parts = [received("", shape, peer, slot) for peer in seat.peers]
+    return sent("", shape, slot), joined("", parts)
+
+
+def _scattered_pair(seat: Seat, shape: Shape, slot: int) -> _Pair:
+    first = slot * len(seat.members)
+    parts = [sent("", shape, first + peer) for peer in seat.peers]
+    return joined("", parts), received("", shape, REDUCED, first + seat.me)
+
+
+def _exchanged_pair(seat: Seat, shape: Shape, slot: int) -> _Pair:
+    inputs, outputs = _exchanged(seat)
+    return joined("", inputs), joined("", outputs)
+
+
+def _functional(
+    pair: Callable[[Seat, Shape, int], _Pair], arguments: Callable[[Seat], list[Any]]
+) -> Callable[[Seat], Call]:
+    def describe(seat: Seat) -> Call:
+        function = seat.case.collective.replace("functional_", "functional.")
+        is_coalesced = function.endswith("_coalesced")
+        shapes = _bundle(seat.case.shape) if is_coalesced else [seat.case.shape]
+        inputs, results = [], []
+        for slot, shape in enumerate(shapes):
+            given, result = pair(seat, shape, slot)
+            inputs.append(given._replace(name=f"input{slot}"))
+            results.append(result._replace(name=f"result{slot}", returned=True))
+        first = names(inputs) if is_coalesced else "input0"
+        return Call([*inputs, *results], [Invocation(function, [first, *arguments(seat), "group"])])
+
+    return describe
+
+
+def _functional_splits(seat: Seat) -> list[Any]:
+    inputs, outputs = _exchanged(seat)
+    return _splits(seat, outputs, inputs) or [None, None]
+
+
+@dataclass(frozen=True)
+class Collective:
+    describe: Callable[[Seat], Call]
+    reduces: bool = False
+    rooted: bool = False
+    identical: bool = False  # torch promises the same bits on every rank
+    forms: tuple[str, ...] = ()  # besides "plain"
+    takes_scalars: bool = True
+
+
+_UNEVEN = ("uneven", "idle")
+_MESSAGE_FORMS = ("ring", "ordered", "tagged", "any_source")
+
+COLLECTIVES = {
+    "all_reduce": Collective(_all_reduce, reduces=True, identical=True),
+    "reduce": Collective(_reduce, reduces=True, rooted=True),
+    "reduce_scatter": Collective(_reduce_scatter, reduces=True, forms=("uneven",)),
+    "reduce_scatter_single": Collective(
+        _reduce_scatter_single, reduces=True, forms=("stacked", "aliased")
+    ),
+    "all_reduce_coalesced": Collective(_all_reduce_coalesced, reduces=True, identical=True),
+    "broadcast": Collective(_broadcast, rooted=True),
+    "all_gather": Collective(_all_gather, forms=("uneven", "aliased")),
+    "all_gather_single": Collective(_all_gather_single, forms=("stacked", "aliased")),
+    "all_gather_coalesced": Collective(_all_gather_coalesced),
+    "gather": Collective(_gather, rooted=True),
+    "scatter": Collective(_scatter, rooted=True),
+    "all_to_all": Collective(_all_to_all, forms=_UNEVEN),
+    "all_to_all_single": Collective(_all_to_all_single, forms=_UNEVEN),
+    "send": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
+    "isend": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
+    "batch_isend_irecv": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS[:3]),
+    "functional_all_reduce": Collective(
+        _functional(_reduced_pair, lambda seat: ["op"]), reduces=True, identical=True
+    ),
+    "functional_all_reduce_coalesced": Collective(
+        _functional(_reduced_pair, lambda seat: ["op"]), reduces=True, identical=True
+    ),
+    "functional_reduce_scatter_single": Collective(
+        _functional(_scattered_pair, lambda seat: ["op", 0]), reduces=True, takes_scalars=False
+    ),
+    "functional_reduce_scatter_single_coalesced": Collective(
+        _functional(_scattered_pair, lambda seat: ["op", [0, 0, 0]]),
+        reduces=True,
+        takes_scalars=False,
+    ),
+    "functional_broadcast": Collective(
+        _functional(_broadcast_pair, lambda seat: [seat.case.root]), rooted=True
+    ),
+    "functional_all_gather_single": Collective(
+        _functional(_gathered_pair, lambda seat: [0]), takes_scalars=False
+    ),
+    "functional_all_gather_single_coalesced": Collective(
+        _functional(_gathered_pair, lambda seat: []), takes_scalars=False
+    ),
+    "functional_all_to_all_single": Collective(
+        _functional(_exchanged_pair, _functional_splits), forms=_UNEVEN
+    ),
+}
+REDUCING = [name for name, collective in COLLECTIVES.items() if collective.reduces]
+MOVING = [name for name in COLLECTIVES if name not in REDUCING]
+FUNCTIONAL = [name for name in COLLECTIVES if name.startswith("functional_")]
+POINT_TO_POINT = ["send", "isend", "batch_isend_irecv"]
+
+# What torch called these functions before 2.13.
+OLDER_NAMES = {
+    "all_gather_single": "all_gather_into_tensor",
+    "reduce_scatter_single": "reduce_scatter_tensor",
+    "functional.all_gather_single": "functional.all_gather_tensor",
+    "functional.all_gather_single_coalesced": "functional.all_gather_into_tensor_coalesced",
+    "functional.reduce_scatter_single": "functional.reduce_scatter_tensor",
+    "functional.reduce_scatter_single_coalesced": "functional.reduce_scatter_tensor_coalesced",
+}
+COLLECTIVE_SPELLINGS = {
+    **{name: name for name in COLLECTIVES},
+    **{old.replace(".", "_"): new.replace(".", "_") for new, old in OLDER_NAMES.items()},
+    "recv": "send",
+    "irecv": "isend",
+}
+
+
+def describe(case: Case, rank: int, members: tuple[int, ...]) -> Call:
+    """The call that a rank makes for a case, whether it is in the case's group or not."""
+    collective = COLLECTIVES[case.collective]
+    if rank in members:
+        return collective.describe(Seat(case, members.index(rank), members))
+    is_unusual = case.form != "plain" or case.addressing == "group"
+    if is_unusual or case.collective in (*FUNCTIONAL, *POINT_TO_POINT):
+        return Call([], [])  # torch promises outsiders nothing for these
+    # An outsider may make the same call as a member; it returns None and touches nothing.
+    call = collective.describe(Seat(case, -1, members))
+    operands = [
+        operand._replace(pieces=[p._replace(given=False, origin=KEPT) for p in operand.pieces])
+        for operand in call.operands
+    ]
+    invocations = [Invocation(one.function, one.args, one.kwargs) for one in call.invocations]
+    return Call(operands, invocations)

@@ -1,0 +1,72 @@
+"""How a tensor's elements can lie in its storage, and the flags that a tensor can carry."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from collcheck.spec.cases import Shape
+from collcheck.spec.dtypes import Kind
+
+
+def _dense(shape: Shape, fastest_first: Sequence[int]) -> Shape:
+    strides, step = [0] * len(shape), 1
+    for dim in fastest_first:
+        strides[dim] = step
+        step *= max(shape[dim], 1)
+    return tuple(strides)
+
+
+def row_major(shape: Shape) -> Shape:
+    return _dense(shape, range(len(shape) - 1, -1, -1))
+
+
+def _every_other(shape: Shape) -> Shape:
+    return tuple(2 * stride for stride in row_major(shape))
+
+
+def _padded_rows(shape: Shape) -> Shape:
+    return row_major((*shape[:-1], shape[-1] + 3))
+
+
+def _column_major(shape: Shape) -> Shape:
+    return _dense(shape, range(len(shape)))
+
+
+def _channels_last(shape: Shape) -> Shape:
+    return _dense(shape, (1, 3, 2, 0))
+
+
+def _expanded(shape: Shape) -> Shape:
+    return (*row_major(shape[:-1]), 0)
+
+
+@dataclass(frozen=True)
+class Layout:
+    shapes: tuple[Shape, ...]  # shapes on which the layout shows
+    strides: Callable[[Shape], Shape] = row_major
+    offset: int = 0
+    kinds: tuple[Kind, ...] = ("bool", "integer", "float", "complex")
+    lazy_bit: Literal["conj", "neg"] | None = None
+    requires_grad: bool = False
+    context: Literal["no_grad", "inference_mode"] | None = None
+
+
+_ANY = ((5,), (4, 3), (1031,), (33, 2, 67))
+_MATRICES = ((2, 2), (3, 5), (4, 3, 2), (67, 130))
+
+LAYOUTS = {
+    "contiguous": Layout(_ANY),
+    "offset": Layout(_ANY, offset=16),
+    "misaligned": Layout(_ANY, offset=1),
+    "step": Layout(_ANY, _every_other),
+    "columns": Layout(_MATRICES, _padded_rows, offset=1),
+    "transposed": Layout(_MATRICES, _column_major),
+    "channels_last": Layout(((2, 3, 4, 5), (1, 8, 3, 3), (3, 17, 9, 11)), _channels_last),
+    "expanded": Layout(((1, 6), (3, 5), (2, 1031)), _expanded),
+    "conj": Layout(_ANY, kinds=("complex",), lazy_bit="conj"),
+    "neg": Layout(_ANY, kinds=("float",), lazy_bit="neg"),
+    "requires_grad": Layout(_ANY, kinds=("float",), requires_grad=True),
+    "no_grad": Layout(_ANY, kinds=("float",), requires_grad=True, context="no_grad"),
+    "inference_mode": Layout(_ANY, context="inference_mode"),
+    "sparse_coo": Layout(((9,), (6, 3), (257, 4))),
+}

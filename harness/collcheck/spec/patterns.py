@@ -1,0 +1,40 @@
+"""Patterns over cell ids: shell globs with {a,b} choices, in any spelling of a word."""
+
+import fnmatch
+import re
+from functools import cache
+
+from collcheck.spec.collectives import COLLECTIVE_SPELLINGS
+from collcheck.spec.dtypes import DTYPE_SPELLINGS
+from collcheck.spec.ops import OP_SPELLINGS
+
+_SPELLINGS = {
+    spelling.casefold(): word.casefold()
+    for spelling, word in (DTYPE_SPELLINGS | OP_SPELLINGS | COLLECTIVE_SPELLINGS).items()
+}
+_CHOICE = re.compile(r"\{([^{}]*)\}")
+
+
+def alternatives(pattern: str) -> list[str]:
+    """The plain globs that a pattern stands for, with each word in its usual spelling."""
+    choice = _CHOICE.search(pattern)
+    if choice is None:
+        words = pattern.strip().strip("/").casefold().split("/")
+        return ["/".join(_SPELLINGS.get(word, word) for word in words)]
+    before, after = pattern[: choice.start()], pattern[choice.end() :]
+    return [
+        glob
+        for word in choice[1].split(",")
+        for glob in alternatives(before + word.strip() + after)
+    ]
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    globs = [glob + below for glob in alternatives(pattern) for below in ("", "/*")]
+    return re.compile("|".join(map(fnmatch.translate, globs)), re.IGNORECASE)
+
+
+def matches(pattern: str, cell_id: str) -> bool:
+    """Whether the pattern matches the id, or its first words. `*` crosses slashes."""
+    return _compiled(pattern).match(cell_id) is not None

@@ -1,0 +1,64 @@
+"""What a rank is told to do for a case, and what it reports back. Ranks judge nothing."""
+
+import msgspec
+
+from collcheck.spec.calls import Alias, Invocation
+from collcheck.spec.cases import Case, Shape
+
+GUARD_BYTES = 256
+
+
+class Folded(msgspec.Struct, array_like=True, frozen=True):
+    """Bytes cut into rows of one block's length, less each row that repeats the one before."""
+
+    starts: list[int]  # the row at which each of `rows` begins
+    rows: list[bytes]
+    is_cut: bool  # more rows differed than the step's limit allows
+
+
+# Plain bytes stand for themselves repeated to the length of the piece.
+Image = bytes | Folded
+
+
+class TensorPlan(msgspec.Struct, array_like=True):
+    name: str
+    shape: Shape
+    layout: str
+    blocks: list[bytes]  # for each piece, the bytes that it repeats
+    sizes: list[int]  # for each piece, its length in bytes
+    guard: bytes  # repeated before, between and after the elements
+    returned: bool
+
+
+class Step(msgspec.Struct, array_like=True):
+    case: Case
+    tensors: list[TensorPlan]
+    invocations: list[Invocation]
+    alias: Alias | None
+    batched: bool
+    row_limit: int | None
+
+
+class Seen(msgspec.Struct, array_like=True):
+    """A tensor after the call."""
+
+    pieces: list[Image]
+    around: Image  # the rest of its buffer
+    changed: str = ""  # how its shape, dtype, device, strides or storage changed
+    replaced: bool = False  # another tensor took its place in the caller's list
+
+
+class Raised(msgspec.Struct, array_like=True):
+    summary: str  # the exception's class and message
+    traceback: str
+    is_missing_api: bool = False
+    is_suite_fault: bool = False
+    pickled: bytes = b""
+
+
+class Record(msgspec.Struct, array_like=True, tag=True):
+    seen: list[Seen]
+    raised: Raised | None = None
+    odd_return: str = ""  # a return value other than the documented one
+    never_completed: bool = False  # is_completed() stayed False
+    under_way: bool = False  # the exception came after the backend had accepted a call

@@ -1,0 +1,85 @@
+"""Every rule that a backend must satisfy, with its source."""
+
+from typing import NamedTuple
+
+
+class Rule(NamedTuple):
+    sentence: str
+    source: str
+
+
+_POLICY = "The suite's own policy"
+_REDUCE_OP = "The `ReduceOp` and `all_reduce` docstrings"
+_HANDLES = "`torch.distributed` manual, on asynchronous operations"
+
+RULES = {
+    "world.identity": Rule(
+        "Each rank reports the rank, world size and backend name that it was started with.",
+        "The `get_rank`, `get_world_size` and `get_backend` docstrings",
+    ),
+    "world.device": Rule("Each rank's tensors lie on the device that its target names.", _POLICY),
+    "world.start": Rule("Every rank joins the world, in time and alive.", _POLICY),
+    "world.teardown": Rule("Every rank leaves the world and exits cleanly, in time.", _POLICY),
+    "call.returns": Rule("Every call returns or raises within its deadline.", _POLICY),
+    "call.survives": Rule("No call ends a rank's process.", _POLICY),
+    "call.result": Rule(
+        "A call returns what is documented: None, a handle, a tensor or the sender's rank.",
+        "Each function's docstring",
+    ),
+    "reduction.exact": Rule(
+        "A reduction whose result is exact in every order gives exactly that result.", _REDUCE_OP
+    ),
+    "reduction.bound": Rule(
+        "A reduction that rounds stays within the error that some order of rounding to nearest"
+        " can reach.",
+        f"{_POLICY}, from IEEE 754",
+    ),
+    "reduction.special": Rule(
+        "Infinities, NaN, zeros and extremes follow IEEE 754. MIN and MAX may propagate or ignore"
+        " a NaN, and subnormals may flush to zero.",
+        f"{_POLICY}, from IEEE 754",
+    ),
+    "reduction.identical": Rule(
+        "After `all_reduce` every rank holds the same bits.", "The `all_reduce` docstring"
+    ),
+    "movement.exact": Rule(
+        "Moved data arrives in the documented place with every bit intact.",
+        "Each function's docstring",
+    ),
+    "tensor.input": Rule("A tensor that is only an input is unchanged.", _POLICY),
+    "tensor.neighbours": Rule(
+        "No byte outside a tensor changes, the gaps between its strides included.", _POLICY
+    ),
+    "tensor.metadata": Rule(
+        "A tensor keeps its shape, dtype, device, strides and storage; a returned one has the"
+        " documented shape and its input's dtype and device.",
+        _POLICY,
+    ),
+    "tensor.in_place": Rule(
+        "Results land in the caller's tensors, and the caller's lists keep their entries.",
+        "The `all_gather` and `gather` docstrings",
+    ),
+    "refusal.core": Rule(
+        "The world's facts are never refused, nor `reduce`, `all_reduce`, `all_gather` and"
+        " `broadcast` on contiguous, non-empty float32 and int32 with SUM, PRODUCT, MIN and MAX.",
+        _POLICY,
+    ),
+    "refusal.declared": Rule("What a target declares as supported is not refused.", _POLICY),
+    "refusal.clean": Rule("A rank that refuses a call leaves its tensors unchanged.", _POLICY),
+    "refusal.required": Rule(
+        "An op that has no meaning on a dtype is refused; a world of one may do nothing instead.",
+        _POLICY,
+    ),
+    "handle.completes": Rule("`is_completed()` turns True once the work is done.", _HANDLES),
+    "barrier.waits": Rule(
+        "No rank leaves a barrier before every rank has entered it.", "The `barrier` docstring"
+    ),
+    "barrier.names_absent": Rule(
+        "`monitored_barrier` raises on rank 0 and names the rank that did not come.",
+        "The `monitored_barrier` docstring",
+    ),
+    "behaviour.legal": Rule(
+        "Where torch leaves a choice, the result is one of the listed legal ones.", _POLICY
+    ),
+    "behaviour.declared": Rule("A behaviour is what the target declares it to be.", _POLICY),
+}

@@ -1,0 +1,1 @@
+"""Target files: what a backend is, and what it declares."""

@@ -1,0 +1,97 @@
+"""What a target says about its cells: which it supports, and which have known defects."""
+
+import datetime
+import fnmatch
+from collections.abc import Mapping
+from functools import cache
+
+import msgspec
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from collcheck.spec import patterns
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell
+from collcheck.spec.ops import meaning
+from collcheck.spec.outcomes import Breach
+
+
+class Scope(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """Some cells or cases, on some versions. An empty list leaves its axis open."""
+
+    cells: list[str] = []
+    collectives: list[str] = []
+    dtypes: list[str] = []
+    ops: list[str] = []
+    layouts: list[str] = []
+    forms: list[str] = []
+    ranks: list[int] = []
+    torch: str = ""
+    device_names: list[str] = []
+
+    def applies_to(self, environment: Mapping[str, str]) -> bool:
+        device_name = environment.get("device_name", "").casefold()
+        is_on_device = not self.device_names or any(
+            fnmatch.fnmatchcase(device_name, glob.casefold()) for glob in self.device_names
+        )
+        return is_on_device and _in_range(environment.get("torch", ""), self.torch)
+
+    def covers(self, cell: Cell, case: Case | None) -> bool:
+        axes = {
+            "collective": self.collectives,
+            "dtype": self.dtypes,
+            "op": self.ops,
+            "layout": self.layouts,
+            "form": self.forms,
+        }
+        for axis, listed in axes.items():
+            value = getattr(case, axis) if case else cell[axis]
+            # Listing ops does not rule out the collectives that take none.
+            if listed and value not in listed and not (axis == "op" and value is None):
+                return False
+        if self.ranks and cell.ranks not in self.ranks:
+            return False
+        return not self.cells or any(patterns.matches(glob, cell.id) for glob in self.cells)
+
+
+class Support(Scope, kw_only=True):
+    """Calls that the target may not refuse."""
+
+    def covers(self, cell: Cell, case: Case | None) -> bool:
+        if case and meaning(case.dtype, case.op) == "no":
+            return False
+        names_the_unusual = self.cells or self.layouts or self.forms
+        is_meant = names_the_unusual or (case and case.is_ordinary)
+        return bool(is_meant) and super().covers(cell, case)
+
+
+class KnownDefect(Scope, kw_only=True):
+    outcome: list[str]
+    rule: list[str] = []
+    reason: str
+    link: str = ""
+    ticket: str = ""
+    expires: datetime.date | None = None
+
+    def excuses(self, cell: Cell, breach: Breach) -> bool:
+        return (
+            breach.outcome in self.outcome
+            and (not self.rule or breach.rule in self.rule)
+            and self.covers(cell, breach.case)
+        )
+
+    @property
+    def stalls(self) -> bool:
+        """Whether seeing this defect means waiting for a deadline."""
+        return "hang" in self.outcome or "handle.completes" in self.rule
+
+
+@cache
+def _in_range(version: str, specifiers: str) -> bool:
+    if not specifiers:
+        return True
+    try:
+        # A vendor's 2.6.0a0+git counts as 2.6.0.
+        return Version(version).base_version in SpecifierSet(specifiers)
+    except InvalidVersion:
+        return False

@@ -1,0 +1,139 @@
+"""One step's call into torch.distributed: its arguments, its handles and what it returned."""
+
+import inspect
+import time
+from typing import Any
+
+import torch
+
+from collcheck.spec.calls import Invocation
+from collcheck.spec.records import Step
+from collcheck.worker.context import Context, api
+from collcheck.worker.errors import MissingApiError
+
+_LATENESS = 0.01
+
+
+class PendingCall:
+    """Whatever these methods raise comes from torch or the backend."""
+
+    def __init__(self, step: Step, context: Context, tensors: dict[str, torch.Tensor]) -> None:
+        self._step, self._context = step, context
+        self._variables: dict[str, Any] = dict(tensors)
+        self._handles: list[Any] = []
+        self._lists: list[tuple[list[Any], list[Any]]] = []  # names, and the tensors passed
+        self.results: list[torch.Tensor] | None = None
+        self.is_under_way = False
+        self.never_completed = False
+        self.odd_return = ""
+
+    def issue(self) -> None:
+        step, case = self._step, self._step.case
+        # Outsiders too must take part in making a group.
+        group = self._context.group(case.group) if case.group else None
+        if not step.invocations:
+            return
+        self._variables["group"] = api("group").WORLD if group is None else group
+        if case.op:
+            self._variables["op"] = self._op(case.op)
+        if alias := step.alias:
+            self._variables[alias.name] = self._variables[alias.operand][alias.start : alias.stop]
+        if case.late and self._context.rank == case.members(self._context.size)[case.root]:
+            time.sleep(_LATENESS)
+        if step.batched:
+            self._handles = list(api("batch_isend_irecv")([*map(self._p2p_op, step.invocations)]))
+            self.is_under_way = True
+            return
+        for invocation in step.invocations:
+            function = api(invocation.function)
+            value = function(*map(self._resolve, invocation.args), **self._keywords(invocation))
+            self.is_under_way = True
+            self._take(invocation, value)
+
+    def wait(self, patience: float) -> None:
+        """Finish in the way that the case's mode names, and in no other."""
+        mode = self._step.case.mode
+        if mode == "poll" and self._poll(patience):
+            return
+        for handle in self._handles:
+            (handle.get_future() if mode == "future" else handle).wait()
+            if mode == "wait_twice":
+                handle.wait()
+        if self.results:
+            unwrap = api("functional.AsyncCollectiveTensor")
+            # Any use of the wrapper waits for the collective.
+            self.results = [r.clone() if isinstance(r, unwrap) else r for r in self.results]
+
+    def replacements(self) -> dict[str, torch.Tensor]:
+        """Tensors that the backend put into the caller's lists, by the name they displaced."""
+        return {
+            name: entry
+            for listed, passed in self._lists
+            for name, entry in zip(listed, passed, strict=False)
+            if isinstance(entry, torch.Tensor) and entry is not self._variables[name]
+        }
+
+    def _take(self, invocation: Invocation, value: Any) -> None:
+        if invocation.function.startswith("functional."):
+            self.results = list(value) if isinstance(value, list | tuple) else [value]
+        elif invocation.gives_handle:
+            if hasattr(value, "wait"):
+                self._handles.append(value)
+            else:
+                self.odd_return = f"{invocation.function} returned {value!r:.80}, not a handle"
+        elif type(value) is not type(invocation.returns) or value != invocation.returns:
+            self.odd_return = (
+                f"{invocation.function} returned {value!r:.80}, not {invocation.returns}"
+            )
+
+    def _poll(self, patience: float) -> bool:
+        deadline = time.monotonic() + patience
+        while not all(handle.is_completed() for handle in self._handles):
+            if time.monotonic() > deadline:
+                self.never_completed = True
+                return False
+            time.sleep(0.0002)
+        return True
+
+    def _resolve(self, argument: Any) -> Any:
+        if isinstance(argument, str):
+            return self._variables[argument]
+        if not isinstance(argument, list):
+            return argument
+        resolved = [self._resolve(entry) for entry in argument]
+        self._lists.append((argument, resolved))
+        return resolved
+
+    def _keywords(self, invocation: Invocation) -> dict[str, Any]:
+        if self._step.case.addressing == "group":
+            _require_group_ranks(invocation)
+        return {key: self._resolve(value) for key, value in invocation.kwargs.items()}
+
+    def _p2p_op(self, invocation: Invocation) -> Any:
+        keywords = {
+            key.replace("src", "peer").replace("dst", "peer"): value
+            for key, value in self._keywords(invocation).items()
+        }
+        return api("P2POp")(api(invocation.function), self._resolve(*invocation.args), **keywords)
+
+    def _op(self, name: str) -> Any:
+        case = self._step.case
+        if case.collective.startswith("functional_"):
+            if name == "PREMUL_SUM":
+                raise MissingApiError("the functional collectives take no factor for PREMUL_SUM")
+            return name.lower()
+        if name != "PREMUL_SUM":
+            return getattr(api("ReduceOp"), name)
+        factor: Any = case.factor
+        if case.tensor_factor:
+            like = self._variables[self._step.tensors[0].name]
+            factor = torch.tensor([factor], dtype=like.dtype).to(like.device)
+        return api("_make_nccl_premul_sum")(factor)
+
+
+def _require_group_ranks(invocation: Invocation) -> None:
+    """group_src and group_dst came with torch 2.6, to every function at once."""
+    uses_them = any(key.startswith("group_") for key in invocation.kwargs)
+    stock = api("distributed_c10d").broadcast
+    if uses_them and "group_src" not in inspect.signature(stock).parameters:
+        raise MissingApiError(f"torch {torch.__version__} has no group_src or group_dst")

@@ -1,0 +1,50 @@
+"""The messages between the supervisor and a rank."""
+
+import msgspec
+
+from collcheck.spec.records import Raised, Record, Step
+from collcheck.targets.target import Target
+
+
+class Assignment(msgspec.Struct):
+    """All that a new process needs to become a rank."""
+
+    target: Target
+    rank: int
+    size: int
+    local_rank: int
+    local_size: int
+    supervisor: str  # the address of the control channel
+    store: str  # the file in which the ranks find each other
+    group_timeout: float
+
+
+class Steps(msgspec.Struct, array_like=True, tag=True):
+    """Answered by one record for each step. After an exception the rank waits for Resume."""
+
+    steps: list[Step]
+    patience: float  # seconds to poll a handle
+
+
+class Resume(msgspec.Struct, array_like=True, tag=True):
+    """Every rank refused the last step, so all can go on to the next."""
+
+
+class Run(msgspec.Struct, array_like=True, tag=True):
+    """Call a function, and reply with its value."""
+
+    pickled: bytes
+    python_path: list[str]
+
+
+class Leave(msgspec.Struct, array_like=True, tag=True):
+    """Destroy the process group, reply and exit."""
+
+
+class Reply(msgspec.Struct, array_like=True, tag=True):
+    pickled: bytes = b""
+    raised: Raised | None = None
+
+
+Order = Steps | Resume | Run | Leave
+Answer = Record | Reply

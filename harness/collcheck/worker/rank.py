@@ -1,0 +1,92 @@
+"""The life of a rank: connect, join the world, obey orders, leave."""
+
+import ctypes
+import faulthandler
+import os
+import pickle
+import signal
+import socket
+import sys
+import warnings
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+import cloudpickle
+
+from collcheck.worker.channel import Channel
+from collcheck.worker.errors import described
+from collcheck.worker.protocol import Assignment, Leave, Order, Reply, Resume, Run, Steps
+
+if TYPE_CHECKING:
+    from collcheck.worker.context import Context
+
+STACK_SIGNAL = signal.SIGUSR1
+_PR_SET_PDEATHSIG = 1
+
+
+def prepare_process(local_ranks: int) -> None:
+    """For a process that holds ranks: die with the parent, and show stacks when asked."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if local_ranks >= len(os.sched_getaffinity(0)):
+            # Without wake-up preemption, small calls on shared cores are several times faster.
+            with suppress(OSError):
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    faulthandler.enable()
+    faulthandler.register(STACK_SIGNAL, all_threads=True)
+    warnings.filterwarnings("ignore", message=".*does not belong to the given group")
+
+
+def serve(assignment: Assignment) -> None:
+    """Be one rank until the supervisor says to leave, or is gone."""
+    with socket.socket(socket.AF_UNIX) as connection, suppress(EOFError, ConnectionError):
+        connection.connect(assignment.supervisor)
+        channel: Channel[Order] = Channel(connection, Order)
+        channel.send(assignment.rank)
+        try:
+            # Imported only now, so that a torch that fails to load is reported like any error.
+            from collcheck.worker.context import Context
+
+            context = Context(assignment)
+            channel.send(Reply(pickle.dumps(context.adapter.environment())))
+        except Exception as error:
+            channel.send(Reply(raised=described(error)))
+            channel.receive()
+        else:
+            _obey(channel, context)
+
+
+def _obey(channel: Channel[Order], context: "Context") -> None:
+    from collcheck.worker.steps import StepRunner
+
+    runner = StepRunner(context)
+    postponed: deque[Order] = deque()
+    while True:
+        order = postponed.popleft() if postponed else channel.receive()
+        if isinstance(order, Steps):
+            for record in runner.run(order):
+                channel.send(record)
+                # Going on alone would pair this rank's next call with its peers' last.
+                while record.raised and not isinstance(later := channel.receive(), Resume):
+                    postponed.append(later)
+        elif isinstance(order, Run):
+            channel.send(_reply(partial(_call, order, context.rank)))
+        elif isinstance(order, Leave):
+            channel.send(_reply(context.adapter.leave))
+            return
+
+
+def _call(order: Run, rank: int) -> object:
+    sys.path += [folder for folder in order.python_path if folder not in sys.path]
+    function, args = pickle.loads(order.pickled)
+    return function(rank, *args)
+
+
+def _reply(action: Callable[[], object]) -> Reply:
+    try:
+        return Reply(cloudpickle.dumps(action()))
+    except BaseException as error:  # pytest's own outcomes are no Exceptions
+        return Reply(raised=described(error))

@@ -1,0 +1,147 @@
+"""Running steps: build the tensors, make the call, and record what became of them."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from collcheck.spec.layouts import LAYOUTS
+from collcheck.spec.records import Raised, Record, Seen, Step, TensorPlan
+from collcheck.worker.calling import PendingCall
+from collcheck.worker.context import Context
+from collcheck.worker.errors import MissingApiError, summarised
+from collcheck.worker.protocol import Steps
+from collcheck.worker.tensors import Buffer, DeviceRefusalError, read_returned, read_values
+
+
+class _Attempt:
+    """A step from its start to its record."""
+
+    def __init__(self, step: Step, context: Context, reusable: dict[str, Buffer]) -> None:
+        self.step, self._context = step, context
+        self.buffers: dict[str, Buffer] = {}
+        self.raised: Raised | None = None
+        self._call: PendingCall | None = None
+        try:
+            built = {
+                plan.name: self._buffer(plan, reusable.get(plan.name))
+                for plan in step.tensors
+                if not plan.returned
+            }
+        except Exception as error:
+            is_refusal = isinstance(error, MissingApiError | DeviceRefusalError)
+            self.raised = summarised(error, not is_refusal and context.device.type == "cpu")
+            return
+        self.buffers = built
+        self._call = PendingCall(step, context, {name: b.tensor for name, b in built.items()})
+        try:
+            self._call.issue()
+        except Exception as error:
+            self.raised = summarised(error)
+
+    def finish(self, patience: float) -> Record:
+        adapter, call = self._context.adapter, self._call
+        try:
+            try:
+                if call and not self.raised:
+                    call.wait(patience)
+            finally:
+                adapter.flush()
+        except Exception as error:
+            self.raised = self.raised or summarised(error)
+        if call is None:
+            return Record([], self.raised)
+        try:
+            # Read first: a device-wide wait would hide a call that did not order its stream.
+            seen = self._read(call)
+            adapter.synchronize()
+        except Exception as error:
+            on_cpu = self._context.device.type == "cpu"
+            return Record([], self.raised or summarised(error, on_cpu), under_way=True)
+        under_way = bool(self.raised) and call.is_under_way
+        return Record(seen, self.raised, call.odd_return, call.never_completed, under_way)
+
+    def _buffer(self, plan: TensorPlan, previous: Buffer | None) -> Buffer:
+        dtype = self.step.case.dtype
+        if previous and previous.fits(plan, dtype):
+            previous.refill(plan)
+            return previous
+        return Buffer(plan, dtype, self._context.device)
+
+    def _read(self, call: PendingCall) -> list[Seen]:
+        row_limit, replacements = self.step.row_limit, call.replacements()
+        # Returned tensors come last, and are read first: one may share its input's storage.
+        returned = [] if self.raised or call.results is None else self._read_returned(call.results)
+        seen = []
+        for name, buffer in self.buffers.items():
+            seen.append(buffer.read(row_limit))
+            if name in replacements:
+                seen[-1].pieces = read_values(replacements[name], buffer.plan, row_limit)
+                seen[-1].replaced = True
+        return seen + returned
+
+    def _read_returned(self, results: list[torch.Tensor]) -> list[Seen]:
+        plans = [plan for plan in self.step.tensors if plan.returned]
+        if len(results) != len(plans) or not all(map(torch.is_tensor, results)):
+            return [Seen([], b"", f"is not among the results {results!r:.80}") for _ in plans]
+        like = next(iter(self.buffers.values())).tensor
+        return [
+            read_returned(result, plan, like, self.step.row_limit)
+            for result, plan in zip(results, plans, strict=True)
+        ]
+
+
+class StepRunner:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._reusable: dict[str, Buffer] = {}
+
+    def run(self, order: Steps) -> Iterator[Record]:
+        """The steps' records, in order. Nothing new starts after a record of an exception."""
+        in_flight: list[_Attempt] = []
+        for step in order.steps:
+            if step.case.mode != "in_flight":
+                yield from self._land(in_flight, order.patience)
+                yield self._run_alone(step, order.patience)
+                continue
+            in_flight.append(_Attempt(step, self._context, {}))
+            if in_flight[-1].raised:
+                yield from self._land(in_flight, order.patience)
+        yield from self._land(in_flight, order.patience)
+
+    def _run_alone(self, step: Step, patience: float) -> Record:
+        case = step.case
+        with self._surroundings(step):
+            attempt = _Attempt(step, self._context, self._reusable if case.reuse else {})
+            self._reusable = attempt.buffers if case.reuse else {}
+            return attempt.finish(patience)
+
+    def _land(self, in_flight: list[_Attempt], patience: float) -> list[Record]:
+        """Finish the calls in flight: even ranks from the last, odd ones from the middle."""
+        if not in_flight:
+            return []
+        count = len(in_flight)
+        middle = count // 2
+        is_odd = self._context.rank % 2
+        order = [*range(middle, count), *range(middle)] if is_odd else range(count)[::-1]
+        records = {index: in_flight[index].finish(patience) for index in order}
+        in_flight.clear()
+        return [records[index] for index in range(count)]
+
+    def _surroundings(self, step: Step) -> AbstractContextManager[Any]:
+        if step.case.mode == "side_stream":
+            return _busy_side_stream(self._context)
+        name = LAYOUTS[step.case.layout].context
+        return getattr(torch, name)() if name else nullcontext()
+
+
+@contextmanager
+def _busy_side_stream(context: Context) -> Iterator[None]:
+    """Queue work on another stream first, so that a call that ignores it reads too early."""
+    module = context.adapter.device_module
+    with module.stream(module.Stream()):
+        busy = torch.ones(2048, 2048, device=context.device)
+        for _ in range(8):
+            busy = busy @ busy / 2048
+        yield

@@ -1,0 +1,204 @@
+"""Building a planned tensor inside its guard bytes, and reading both back."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from collcheck.oracle.images import fill, fold
+from collcheck.spec.cases import Shape
+from collcheck.spec.dtypes import DTYPES, Array
+from collcheck.spec.layouts import LAYOUTS, row_major
+from collcheck.spec.records import GUARD_BYTES, Image, Seen, TensorPlan
+from collcheck.worker.context import torch_dtype
+
+_CPU = torch.device("cpu")
+
+
+class DeviceRefusalError(Exception):
+    """The device cannot hold the tensor as it was planned."""
+
+
+class _Geometry(NamedTuple):
+    strides: Shape
+    offset: int
+    length: int  # of the whole buffer, in elements
+    is_dense: bool  # the storage holds the values themselves, in order
+
+
+@lru_cache(maxsize=4096)
+def _geometry(shape: Shape, layout_name: str, guard_length: int) -> _Geometry:
+    layout, count = LAYOUTS[layout_name], math.prod(shape)
+    strides = layout.strides(shape)
+    span = 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) if count else 0
+    # Room for `count` elements keeps a backend that ignores the strides inside the buffer.
+    room = max(span, count) + guard_length if guard_length else span
+    offset = guard_length + layout.offset
+    is_dense = strides == row_major(shape) and not layout.lazy_bit
+    return _Geometry(strides, offset, offset + room, is_dense)
+
+
+class Buffer:
+    """A tensor to pass to a call, and the storage around it."""
+
+    def __init__(self, plan: TensorPlan, dtype_name: str, device: torch.device) -> None:
+        self.plan, self._dtype_name = plan, dtype_name
+        self._itemsize = DTYPES[dtype_name].size
+        self._layout = LAYOUTS[plan.layout]
+        self._geometry = _geometry(plan.shape, plan.layout, len(plan.guard) // self._itemsize)
+        self._owns_storage = self._geometry.is_dense and not self._geometry.offset
+        shape = plan.shape if self._owns_storage else self._geometry.length
+        self._host = torch.empty(shape, dtype=torch_dtype(dtype_name))
+        self._raw = _raw(self._host)
+        self._write()
+        self._base = self._host if device == _CPU else _moved(self._host, device)
+        self.tensor = self._view(self._base)
+        if plan.layout == "sparse_coo":
+            self.tensor = self.tensor.to_sparse(1)
+        if self._layout.requires_grad:
+            self.tensor = self.tensor.detach().requires_grad_()
+        self._traits = _traits(self.tensor)
+
+    def fits(self, plan: TensorPlan, dtype_name: str) -> bool:
+        mine = (self.plan.shape, self.plan.layout, self.plan.guard, self._dtype_name)
+        return mine == (plan.shape, plan.layout, plan.guard, dtype_name)
+
+    def refill(self, plan: TensorPlan) -> None:
+        self.plan = plan
+        self._write()
+        if self._base is not self._host:
+            self._base.copy_(self._host)
+
+    def read(self, row_limit: int | None) -> Seen:
+        """This spoils the host's copy of the values, so it is the last use until a refill."""
+        traits, is_on_host = _traits(self.tensor), self._base is self._host
+        changed = "" if traits == self._traits else _differences(self._traits, traits)
+        if is_on_host and self._geometry.is_dense and not changed and not self.tensor.is_sparse:
+            begin = self._geometry.offset * self._itemsize
+            pieces = _folded(self._raw[begin:], self.plan, row_limit)
+        else:
+            pieces = read_values(self.tensor, self.plan, row_limit)
+        if not self.plan.guard:
+            return Seen(pieces, b"", changed)
+        if not is_on_host:
+            self._host.copy_(self._base)
+        return Seen(pieces, self._around(), changed)
+
+    def _write(self) -> None:
+        plan, geometry = self.plan, self._geometry
+        size = sum(plan.sizes)
+        begin = geometry.offset * self._itemsize
+        if geometry.is_dense and begin == len(plan.guard):
+            if plan.guard:
+                raw = self._raw.data
+                raw[:begin] = raw[begin + size :] = plan.guard
+            _fill_pieces(self._raw[begin:], plan)
+            return
+        fill(self._raw, plan.guard or b"\0")
+        values = np.empty(size, np.uint8)
+        _fill_pieces(values, plan)
+        if self._layout.lazy_bit:
+            # The sign is the top bit of the last byte, of a float and of an imaginary part.
+            values[self._itemsize - 1 :: self._itemsize] ^= 0x80
+        self._elements(self._raw)[...] = values.view(f"V{self._itemsize}").reshape(plan.shape)
+
+    def _around(self) -> Image:
+        """The buffer with the tensor's own elements masked by guard bytes."""
+        plan, raw = self.plan, self._raw
+        if self._geometry.is_dense and self._geometry.offset * self._itemsize == GUARD_BYTES:
+            before, after = raw.data[:GUARD_BYTES].tobytes(), raw.data[-GUARD_BYTES:].tobytes()
+            if before == after:
+                return before
+            return fold(np.frombuffer(before + after, np.uint8), GUARD_BYTES, None)
+        pristine = np.empty_like(raw)
+        fill(pristine, plan.guard)
+        self._elements(raw)[...] = self._elements(pristine)
+        return fold(raw, GUARD_BYTES, row_limit=4)
+
+    def _elements(self, raw: Array) -> Array:
+        size, geometry = self._itemsize, self._geometry
+        strides = [stride * size for stride in geometry.strides]
+        return np.ndarray(self.plan.shape, f"V{size}", raw, geometry.offset * size, strides)
+
+    def _view(self, base: torch.Tensor) -> torch.Tensor:
+        if self._owns_storage:
+            return base
+        view = base.as_strided(self.plan.shape, self._geometry.strides, self._geometry.offset)
+        if self._layout.lazy_bit == "conj":
+            return view.conj()
+        return torch._neg_view(view) if self._layout.lazy_bit == "neg" else view
+
+
+def read_values(tensor: torch.Tensor, plan: TensorPlan, row_limit: int | None) -> list[Image]:
+    """The values that a user would see; none if the tensor is not of the planned size."""
+    values = tensor.detach().to_dense() if tensor.is_sparse else tensor.detach()
+    if values.numel() * values.element_size() != sum(plan.sizes):
+        return []
+    return _folded(_raw(values.resolve_conj().resolve_neg().cpu().contiguous()), plan, row_limit)
+
+
+def read_returned(
+    tensor: torch.Tensor, plan: TensorPlan, like: torch.Tensor, row_limit: int | None
+) -> Seen:
+    """A tensor that the call made, which must have the dtype and device of its input."""
+    changed = _differences((plan.shape, *_traits(like)[1:3]), _traits(tensor)[:3])
+    return Seen(read_values(tensor, plan, row_limit), b"", changed)
+
+
+def _raw(tensor: torch.Tensor) -> Array:
+    if not tensor.numel():
+        return np.empty(0, np.uint8)
+    # A lone element counts as contiguous whatever its stride, but cannot be viewed as bytes.
+    flat = tensor if tensor.stride() == (1,) else tensor.as_strided((tensor.numel(),), (1,))
+    return flat.view(torch.uint8).numpy()
+
+
+def _fill_pieces(raw: Array, plan: TensorPlan) -> None:
+    begin = 0
+    for block, size in zip(plan.blocks, plan.sizes, strict=True):
+        if len(block) == size:
+            raw.data[begin : begin + size] = block
+        else:
+            fill(raw[begin : begin + size], block)
+        begin += size
+
+
+def _folded(raw: Array, plan: TensorPlan, row_limit: int | None) -> list[Image]:
+    pieces, begin = [], 0
+    for block, size in zip(plan.blocks, plan.sizes, strict=True):
+        pieces.append(fold(raw[begin : begin + size], len(block), row_limit))
+        begin += size
+    return pieces
+
+
+def _moved(host: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Some devices narrow a dtype without a word, and some set-ups redirect the move."""
+    try:
+        moved = host.to(device)
+    except Exception as error:
+        raise DeviceRefusalError(f"{device} does not take {host.dtype}: {error}") from error
+    if (moved.dtype, moved.device.type) != (host.dtype, device.type):
+        raise DeviceRefusalError(
+            f"{host.dtype} for {device} became {moved.dtype} on {moved.device}"
+        )
+    return moved
+
+
+_TRAIT_NAMES = ("shape", "dtype", "device", "strides", "address")
+
+
+def _traits(tensor: torch.Tensor) -> tuple[object, ...]:
+    traits = (tensor.shape, tensor.dtype, tensor.device)
+    if tensor.is_sparse or type(tensor) is not torch.Tensor or tensor.is_xla:
+        return traits  # these show no storage
+    return (*traits, tensor.stride(), tensor.data_ptr())
+
+
+def _differences(before: tuple[object, ...], after: tuple[object, ...]) -> str:
+    return "; ".join(
+        "moved to other storage" if name == "address" else f"has {name} {new} instead of {old}"
+        for name, old, new in zip(_TRAIT_NAMES, before, after, strict=False)
+        if old != new
+    )

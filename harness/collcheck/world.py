@@ -1,0 +1,192 @@
+"""What a test holds: a world of live ranks."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import Any, NoReturn
+
+import numpy as np
+
+from collcheck.oracle.images import unfold
+from collcheck.oracle.judge import judge, judge_refusal
+from collcheck.oracle.trial import Trial
+from collcheck.ranks.capacity import free_memory
+from collcheck.ranks.functions import Replies, reraise, run_function
+from collcheck.ranks.postmortem import WorldLostError
+from collcheck.ranks.stream import Records, stream
+from collcheck.ranks.supervisor import Supervisor
+from collcheck.results.settings import Settings
+from collcheck.results.tally import Tally
+from collcheck.spec.behaviours import BEHAVIOURS, MIXED
+from collcheck.spec.cases import Case
+from collcheck.spec.dtypes import Array
+from collcheck.spec.outcomes import Breach, Outcome
+from collcheck.spec.records import Raised
+
+_KNOWN_STALL_TIMEOUT = 1.0
+_CRASHES_PER_CELL = 2
+_MEMORY_PER_BYTE = 3  # the tensors, and the copies that backends stage them in
+_SMALL_BYTES = 64 << 20
+
+
+class CellEnded(Exception):
+    """The cell has its outcome, and nothing more can be learnt from it."""
+
+
+class SuiteFault(Exception):
+    """A mistake in the suite itself, on a rank."""
+
+
+class World:
+    """The `world` fixture. Public are `size`, `devices` and `run`."""
+
+    def __init__(self, supervisor: Supervisor, size: int, settings: Settings) -> None:
+        self.size = size
+        self.settings = settings
+        self.target = supervisor.target
+        self._supervisor = supervisor
+        self._timeout = settings.case_timeout
+
+    @property
+    def devices(self) -> list[str]:
+        """Each rank's device, such as "cpu" or "cuda:1"."""
+        self._supervisor.crew(self.size)
+        return [rank["device"] for rank in self._supervisor.ranks]
+
+    def run(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Call `function(rank, *args)` on every rank, and return the values in rank order."""
+        __tracebackhide__ = True
+        replies = run_function(self._supervisor, self.size, function, args, self._timeout)
+        for rank, raised in replies.raised.items():
+            reraise(rank, raised)
+        return list(replies.values.values())
+
+
+class CellWorld(World):
+    """A world as the suites use it: whatever happens in it is booked on one cell."""
+
+    def __init__(self, supervisor: Supervisor, size: int, settings: Settings, tally: Tally) -> None:
+        super().__init__(supervisor, size, settings)
+        self._tally = tally
+        supervisor.crew(size)
+        tally.environment = supervisor.environment
+        self._timeout = self._timeout_of(None)
+
+    def check(self, cases: Iterable[Case], may_refuse: bool = False) -> None:
+        """Run the cases and judge each. With `may_refuse`, clean refusals are passed over."""
+        for _ in self._judged(cases, may_refuse):
+            pass
+
+    def outputs(self, case: Case) -> list[dict[str, Array]]:
+        """Check one case, and return each rank's tensors by name. Ends the cell if it fails."""
+        passed = list(self._judged([case], may_refuse=False))
+        if not passed:
+            raise CellEnded
+        trial, records = passed[0]
+        return [
+            {
+                plan.name: np.concatenate([*map(unfold, seen.pieces, plan.sizes)])
+                .view(trial.dtype.numpy)
+                .reshape(plan.shape)
+                for plan, seen in zip(step.tensors, record.seen if record else [], strict=True)
+            }
+            for step, record in zip(trial.steps, records, strict=True)
+        ]
+
+    def attempt(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Like `run`, but an exception on a rank is a refusal, and ends the cell."""
+        replies = self.replies(function, *args)
+        if replies.raised:
+            self.refuse(replies.raised)
+        return list(replies.values.values())
+
+    def replies(self, function: Callable[..., Any], *args: Any, held: int | None = None) -> Replies:
+        """Like `run`, for checks that look at exceptions or hold a rank back."""
+        replies = run_function(self._supervisor, self.size, function, args, self._timeout, held)
+        _raise_suite_fault(replies.raised.values())
+        return replies
+
+    def require(self, holds: object, rule: str, message: str) -> None:
+        """Count one check, which breaks the rule unless it holds."""
+        self._tally.add([] if holds else [Breach("wrong", rule, message)])
+
+    def refuse(self, raised: dict[int, Raised]) -> NoReturn:
+        self._tally.add_refusal(raised, None)
+        raise CellEnded
+
+    def skip(self, outcome: Outcome, reason: str) -> NoReturn:
+        """End the cell as `unsupported` or `not_run`."""
+        self._tally.skip(outcome, reason)
+        raise CellEnded
+
+    def observe(self, name: str, choices: Iterable[str | None], detail: str, of: str = "") -> None:
+        """Report a behaviour from its observations. None stands for one that is not legal."""
+        seen, declared = set(choices), self.target.behaviours.get(name)
+        legal = BEHAVIOURS[name].choices
+        self.require(seen <= set(legal), "behaviour.legal", f"{name} is none of {legal}: {detail}")
+        if seen <= set(legal):
+            choice = str(seen.pop()) if len(seen) == 1 else MIXED
+            self._tally.behaviours[f"{name}/{of}" if of else name] = choice
+            if declared not in (None, choice):
+                message = f"{name} is declared as {declared}, and is {choice}: {detail}"
+                self.require(False, "behaviour.declared", message)
+
+    def preload(self, module: str) -> None:
+        self._supervisor.preload(module)
+
+    def renew(self) -> None:
+        """End the world in good order; the next call starts a fresh one."""
+        self._supervisor.retire()
+
+    def _timeout_of(self, case: Case | None) -> float:
+        limit = _KNOWN_STALL_TIMEOUT if self._tally.expects_a_stall(case) else math.inf
+        return min(self.settings.case_timeout, limit)
+
+    def _judged(self, cases: Iterable[Case], may_refuse: bool) -> Iterator[tuple[Trial, Records]]:
+        """Book every case, and yield those that pass."""
+        tally, is_damaged = self._tally, False
+        results = stream(self._supervisor, self.size, self._trials(cases), self._timeout_of)
+        with closing(results):
+            for trial, result in results:
+                breaches = self._book(trial, result, may_refuse)
+                if breaches == [] and not isinstance(result, WorldLostError):
+                    yield trial, result
+                rules = {breach.rule for breach in breaches or ()}
+                is_damaged |= "tensor.neighbours" in rules
+                has_stalled = rules & {"call.returns", "handle.completes"}
+                if has_stalled or tally.counts["crash"] >= _CRASHES_PER_CELL:
+                    self._supervisor.discard()
+                    raise CellEnded
+        if is_damaged:
+            self._supervisor.discard()
+
+    def _book(
+        self, trial: Trial, result: Records | WorldLostError, may_refuse: bool
+    ) -> Sequence[Breach] | None:
+        """The breaches of one case; None if it was cleanly refused."""
+        if isinstance(result, WorldLostError):
+            breaches = [Breach(result.outcome, result.rule, str(result), trial.case)]
+        elif raised := {rank: r.raised for rank, r in enumerate(result) if r and r.raised}:
+            _raise_suite_fault(raised.values())
+            damage = judge_refusal(trial, result)
+            self._tally.add_refusal(raised, trial.case, damage, may_refuse)
+            return damage or None
+        else:
+            breaches = judge(trial, [record for record in result if record])
+        self._tally.add(breaches)
+        return breaches
+
+    def _trials(self, cases: Iterable[Case]) -> Iterator[Trial]:
+        for case in cases:
+            trial = Trial(case, self.size, self.settings.seed, self.target.behaviours)
+            needed = trial.total_bytes * _MEMORY_PER_BYTE
+            if trial.total_bytes < _SMALL_BYTES or needed < free_memory():
+                yield trial
+            else:
+                self._tally.skip("not_run", f"too little memory: needs {needed / 2**30:.1f} GiB")
+
+
+def _raise_suite_fault(exceptions: Iterable[Raised]) -> None:
+    for raised in exceptions:
+        if raised.is_suite_fault:
+            raise SuiteFault(raised.traceback)

@@ -1,0 +1,1 @@
+"""What is checked: a file for each family of cells. No file here names a backend."""

@@ -1,0 +1,77 @@
+"""The covering design: which shapes, dtypes and ops stand for the rest, cell by cell."""
+
+from collcheck.spec.cases import Shape
+from collcheck.spec.cells import Cell, InTurn
+from collcheck.spec.collectives import COLLECTIVES, POINT_TO_POINT
+from collcheck.spec.dtypes import DTYPES
+
+CORE = ["all_reduce", "reduce", "all_gather", "broadcast"]
+CORE_OPS = InTurn(["SUM", "SUM", "PRODUCT", "MIN", "MAX"])
+SHORT_LENGTHS = range(1, 66)
+SMALL_SHAPES: list[Shape] = [(1,), (5,), (3, 4), (64,), (129,), (2, 3, 5), (1500,), (8209,)]
+_MANY_DIMENSIONS: list[Shape] = [(1, 1), (2, 3), (5, 1), (4, 3, 2), (7, 1, 9), (2, 3, 1, 4, 5)]
+
+# Where a full matrix would cost too much: a dtype of each width and kind, and most ops.
+TYPICAL = {
+    "float32": ["SUM", "AVG", "PREMUL_SUM", "MAX"],
+    "bfloat16": ["SUM"],
+    "float16": ["MIN"],
+    "float64": ["PRODUCT"],
+    "int64": ["SUM"],
+    "uint8": ["BXOR"],
+    "bool": ["MAX"],
+    "complex64": ["SUM"],
+}
+
+
+def edges(low: int, high: int) -> list[int]:
+    """Lengths above `low`, up to `high`: around powers of two, and odd ones between them."""
+    powers = [1 << exponent for exponent in range(6, high.bit_length())]
+    near = [length for p in powers for length in (p - 1, p, p + 1, 3 * p // 4, p + p // 3 + 2)]
+    return sorted(length for length in near if low < length <= high + 1)
+
+
+def longest(cell: Cell, dtype: str, total_bytes: int) -> int:
+    """The length of a piece at which a rank's largest tensor, or list of them, has this size."""
+    name = cell["collective"]
+    pieces = 1 if name.endswith(("reduce", "broadcast", "reduce_coalesced")) else cell.ranks
+    return total_bytes // DTYPES[dtype].size // pieces // (3 if "coalesced" in name else 1)
+
+
+def shapes_of_every_band(cell: Cell) -> list[Shape]:
+    """Short, many-dimensional and longer shapes. Neighbouring cells get other ones."""
+    effort = cell.tier.effort
+    bands = [edges(65, 1 << 10), edges(1 << 10, 1 << 14), edges(1 << 14, 1 << 17)]
+    lengths = cell.pick(SHORT_LENGTHS, effort)
+    for band in bands if effort > 1 else [bands[0] + bands[1]]:
+        lengths += cell.pick(band, max(effort // 3, 1))
+    return [*((length,) for length in lengths), *cell.pick(_MANY_DIMENSIONS, max(effort // 3, 1))]
+
+
+def one_long_shape(cell: Cell) -> list[Shape]:
+    """Every dtype and op of a collective meets a long tensor, in the run's main world size."""
+    if not cell.is_main_size or cell.tier.name == "smoke":
+        return []
+    most = longest(cell, cell["dtype"], cell.tier.largest_bytes // 2)
+    return [(length,) for length in cell.pick(edges(most // 2, most))]
+
+
+def has_peers(cell: Cell) -> bool:
+    return cell.ranks > 1 or cell["collective"] not in POINT_TO_POINT
+
+
+def op_fits(cell: Cell) -> bool:
+    """Reducing collectives have an op, and no others do."""
+    return (cell["op"] is not None) == COLLECTIVES[cell["collective"]].reduces and has_peers(cell)
+
+
+def is_typical(cell: Cell) -> bool:
+    """The smoke tier keeps the typical pairs for the core collectives, and float32 for all."""
+    dtype, op = cell["dtype"], cell["op"]
+    if cell.tier.name == "smoke" and cell["collective"] not in CORE:
+        return op_fits(cell) and dtype == "float32" and op in (None, "SUM")
+    return op_fits(cell) and op in (None, *TYPICAL.get(dtype, ()))
+
+
+def varied_ops(collective: str) -> InTurn[str] | None:
+    return CORE_OPS if COLLECTIVES[collective].reduces else None

@@ -1,0 +1,179 @@
+"""A numerical fingerprint: which of the legal results the backend gives."""
+
+from typing import Any
+
+import numpy as np
+
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell, cells
+from collcheck.spec.dtypes import DTYPES, Array
+from collcheck.world import CellWorld
+
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
+
+
+def has_two(cell: Cell) -> bool:
+    return cell.is_main_size and cell.ranks >= 2
+
+
+def has_three(cell: Cell) -> bool:
+    return cell.is_main_size and cell.ranks >= 3
+
+
+def reduced(world: CellWorld, cell: Cell, op: str, inputs: Any, data: str = "probe") -> Array:
+    """Rank 0's result of an all_reduce; ranks beyond the rows of `inputs` hold zeros."""
+    rows = np.asarray(inputs)
+    rows = np.concatenate([rows, np.zeros((cell.ranks - len(rows), rows.shape[1]), rows.dtype)])
+    case = Case("all_reduce", cell["dtype"], op, data=data).holding(rows)
+    result = world.outputs(case)[0]["tensor"]
+    return result.astype(np.float64) if DTYPES[case.dtype].is_inexact else result
+
+
+def report(world: CellWorld, cell: Cell, found: Array, legal: dict[str, Any]) -> None:
+    """The first choice that all results fit; failing that, each result's own."""
+    fits = {
+        choice: (found == np.asarray(value)) | (np.isnan(found) & np.isnan(value))
+        for choice, value in legal.items()
+    }
+    whole = [choice for choice, fit in fits.items() if fit.all()]
+    each = [next((c for c, fit in fits.items() if fit[i]), None) for i in range(len(found))]
+    detail = f"results {found[:8].tolist()}"
+    world.observe(cell.id.split("/")[1], whole[:1] or each, detail, cell["dtype"])
+
+
+def order_sensitive(cell: Cell, repeats: int) -> Array:
+    """Columns of 2^p, 1 and 1, with the large one on each of three ranks in turn."""
+    large = 2.0 ** DTYPES[cell["dtype"]].precision
+    return np.tile(np.where(np.eye(3), large, 1), repeats)
+
+
+@cells("behaviours/accumulation", where=has_three, dtype=FLOATS)
+def test_the_precision_of_partial_sums(world: CellWorld, cell: Cell) -> None:
+    inputs = order_sensitive(cell, 50)
+    found = reduced(world, cell, "SUM", inputs, "rounding")
+    choice = "wider" if (found == inputs.max() + 2).all() else "same_type"
+    world.observe(
+        "accumulation", [choice], f"2^p + 1 + 1 gave {set(found.tolist())}", cell["dtype"]
+    )
+
+
+@cells("behaviours/rounding", where=has_two, dtype=FLOATS)
+def test_the_rounding_mode(world: CellWorld, cell: Cell) -> None:
+    large = 2.0 ** (DTYPES[cell["dtype"]].precision + 1)  # the next value is 4 above it
+    signs = np.repeat([1, -1], 4)
+    found = reduced(
+        world, cell, "SUM", signs * np.tile([[large] * 3 + [large + 4], [1, 2, 3, 2]], 2)
+    )
+    legal = {"nearest_even": [0, 0, 4, 8] * 2, "nearest_away": [0, 4, 4, 8] * 2}
+    if world.target.behaviours.get("rounding") == "truncates":
+        legal["truncates"] = [0, 0, 0, 4] * 2
+    report(world, cell, found * signs - large, legal)
+
+
+@cells("behaviours/repeatability", where=has_three, dtype=["bfloat16", "float32"])
+def test_whether_a_call_repeats_its_bits(world: CellWorld, cell: Cell) -> None:
+    inputs = order_sensitive(cell, 3000)
+    results = {reduced(world, cell, "SUM", inputs, "rounding").tobytes() for _ in range(6)}
+    choice = "repeatable" if len(results) == 1 else "varies"
+    world.observe("repeatability", [choice], f"{len(results)} results in 6 calls", cell["dtype"])
+
+
+@cells("behaviours/position", where=has_three, dtype=["bfloat16", "float32"])
+def test_whether_position_matters(world: CellWorld, cell: Cell) -> None:
+    found = reduced(world, cell, "SUM", order_sensitive(cell, 20000), "rounding").reshape(-1, 3)
+    choice = "independent" if (found == found[0]).all() else "dependent"
+    world.observe("position", [choice], "the same inputs at 20,000 positions", cell["dtype"])
+
+
+@cells("behaviours/size", where=has_three, dtype=["bfloat16", "float32"])
+def test_whether_size_matters(world: CellWorld, cell: Cell) -> None:
+    inputs = [order_sensitive(cell, repeats) for repeats in (8, 100, 40000)]
+    starts = {reduced(world, cell, "SUM", each, "rounding")[:24].tobytes() for each in inputs}
+    choice = "independent" if len(starts) == 1 else "dependent"
+    world.observe("size", [choice], "the first 24 elements at three lengths", cell["dtype"])
+
+
+@cells(
+    "behaviours/avg_method",
+    where=lambda cell: cell.is_main_size and cell.ranks & (cell.ranks - 1) != 0,
+    dtype=["float32"],
+)
+def test_when_avg_divides(world: CellWorld, cell: Cell) -> None:
+    """Each column sums to 1 exactly; scaled first, its inputs round and the mean scatters."""
+    large = np.arange(100000.0, 100064.0)
+    found = reduced(world, cell, "AVG", [large + 1, -large], "rounding")
+    choice = "sums_first" if (found == np.float32(1 / cell.ranks)).all() else "scales_first"
+    world.observe("avg_method", [choice], f"results {found[:4].tolist()}", cell["dtype"])
+
+
+@cells("behaviours/avg_overflow", where=has_two, dtype=["float16", "float32"])
+def test_avg_of_values_whose_sum_overflows(world: CellWorld, cell: Cell) -> None:
+    dtype = DTYPES[cell["dtype"]]
+    large = 2.0 ** (dtype.max_exponent - 1)
+    found = reduced(world, cell, "AVG", np.full((cell.ranks, 8), large))
+    is_mean = np.abs(found / large - 1) <= (cell.ranks + 2) * 2.0 ** (1 - dtype.precision)
+    saturates = world.target.behaviours.get("infinities") == "saturates"
+    overflowed = np.where(saturates & np.isfinite(found), np.inf, found)
+    report(
+        world, cell, np.where(is_mean, large, overflowed), {"finite": large, "overflows": np.inf}
+    )
+
+
+@cells("behaviours/integer_overflow", where=has_two, dtype=["uint8", "int8", "int32", "int64"])
+def test_an_overflowing_sum(world: CellWorld, cell: Cell) -> None:
+    dtype = DTYPES[cell["dtype"]]
+    low, high = dtype.limits.min, dtype.limits.max
+    found = reduced(world, cell, "SUM", np.array([[high] * 4, [1, 2, 3, 4]], dtype.numpy))
+    report(world, cell, found, {"wraps": [low + i for i in range(4)], "saturates": high})
+
+
+@cells("behaviours/integer_avg", where=has_two, dtype=["int32", "int64"])
+def test_an_integer_mean_that_is_no_integer(world: CellWorld, cell: Cell) -> None:
+    n = cell.ranks
+    inputs = np.array([[1, n - 1, -1, 1 - n, n - 1, 5 * n + 1], [0, 0, 0, 0, 1, 0]])
+    mean = inputs.sum(axis=0) / n
+    found = reduced(world, cell, "AVG", inputs)
+    legal = {
+        "truncates": np.trunc(mean),
+        "floors": np.floor(mean),
+        "nearest": np.where(np.abs(found - mean) <= 0.5, found, np.round(mean)),
+        "scales_first": np.trunc(inputs / n).sum(axis=0),
+    }
+    report(world, cell, found, legal)
+
+
+@cells("behaviours/nan_in_min_max", where=has_two, dtype=FLOATS)
+def test_nan_under_min_and_max(world: CellWorld, cell: Cell) -> None:
+    inputs = np.tile(np.where(np.eye(cell.ranks), np.nan, 5), 11)
+    found = np.concatenate([reduced(world, cell, op, inputs) for op in ("MIN", "MAX")])
+    report(world, cell, found, {"propagates": np.nan, "ignores": 5})
+
+
+@cells("behaviours/subnormals", where=has_two, dtype=FLOATS)
+def test_a_subnormal_sum(world: CellWorld, cell: Cell) -> None:
+    tiny = float(DTYPES[cell["dtype"]].limits.smallest_subnormal)
+    found = reduced(world, cell, "SUM", np.full((2, 19), 3 * tiny))
+    report(world, cell, found, {"kept": 6 * tiny, "flushed": 0})
+
+
+@cells("behaviours/infinities", where=has_two, dtype=["float16", "float32"])
+def test_an_overflowing_float_sum(world: CellWorld, cell: Cell) -> None:
+    largest = float(DTYPES[cell["dtype"]].limits.max)
+    found = reduced(world, cell, "SUM", np.full((2, 8), largest))
+    declared = world.target.behaviours
+    may_saturate = (
+        declared.get("infinities") == "saturates" or declared.get("rounding") == "truncates"
+    )
+    report(world, cell, found, {"ieee": np.inf} | ({"saturates": largest} if may_saturate else {}))
+
+
+@cells("behaviours/reduce_others", where=has_two)
+def test_the_other_ranks_tensors_after_reduce(world: CellWorld, cell: Cell) -> None:
+    inputs = np.outer(np.arange(1, cell.ranks + 1), np.arange(1, 101))
+    outputs = world.outputs(Case("reduce", op="SUM").holding(inputs))
+    changed = [
+        rank for rank in range(1, cell.ranks) if (outputs[rank]["tensor"] != inputs[rank]).any()
+    ]
+    world.observe(
+        "reduce_others", ["overwritten" if changed else "unchanged"], f"changed: {changed}"
+    )

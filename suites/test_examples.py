@@ -1,0 +1,51 @@
+"""Worked examples with literal answers. Rank r of 2 holds base * (r + 1)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from collcheck.spec.cells import Cell, cells
+from collcheck.world import CellWorld
+
+REDUCTIONS: dict[str, list[tuple[str, Any, Any]]] = {
+    "SUM": [
+        ("float32", 1.0, 3.0),
+        ("int32", [[[1, 2], [3, 4]], [[4, 3], [2, 1]]], [[[3, 6], [9, 12]], [[12, 9], [6, 3]]]),
+    ],
+    "MIN": [("int32", 2, 2)],
+    "MAX": [("float32", [1.0], [2.0])],
+    "PRODUCT": [("int32", [1, 2], [2, 8])],
+}
+GATHERS: dict[str, tuple[str, Any, Any]] = {
+    "vector": ("int32", [1, 2], [[1, 2], [2, 4]]),
+    "scalar": ("float32", 1.0, [1.0, 2.0]),
+}
+
+
+def two_ranks(sizes: Sequence[int]) -> Sequence[int]:
+    return [size for size in sizes if size == 2]
+
+
+def by_rank(base: Any) -> list[Any]:
+    return [np.multiply(base, 1), np.multiply(base, 2)]
+
+
+@cells("examples", ranks=two_ranks, collective=["all_reduce", "reduce"], op=REDUCTIONS)
+def test_reduction_gives_the_literal_answer(world: CellWorld, cell: Cell) -> None:
+    for dtype, base, answer in REDUCTIONS[cell["op"]]:
+        for case in cell.cases(dtype=dtype, root=[0, 1]):
+            outputs = world.outputs(case.holding(by_rank(base)))
+            for rank in [case.root] if case.collective == "reduce" else [0, 1]:
+                found = outputs[rank]["tensor"].tolist()
+                message = f"rank {rank} holds {found}, not {answer}"
+                world.require(found == answer, "reduction.exact", message)
+
+
+@cells("examples", ranks=two_ranks, collective=["all_gather"], example=GATHERS)
+def test_all_gather_gives_the_literal_answer(world: CellWorld, cell: Cell) -> None:
+    dtype, base, answer = GATHERS[cell["example"]]
+    (case,) = cell.cases(dtype=dtype)
+    for rank, tensors in enumerate(world.outputs(case.holding(by_rank(base)))):
+        found = [tensors["output0"].tolist(), tensors["output1"].tolist()]
+        world.require(found == answer, "movement.exact", f"rank {rank} holds {found}, not {answer}")

@@ -1,0 +1,81 @@
+"""Asynchronous calls: when a handle says that the work is done, it is."""
+
+from collcheck.spec.cells import Cell, InTurn, cells
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
+from collcheck.world import CellWorld
+
+from .covering import CORE, SMALL_SHAPES, TYPICAL, has_peers, varied_ops
+
+WITH_HANDLES = [name for name in COLLECTIVES if name not in (*FUNCTIONAL, "send")]
+
+
+def is_covered(cell: Cell) -> bool:
+    name, mode = cell["collective"], cell["mode"]
+    # torch documents that get_future() leaves out point-to-point calls.
+    if not has_peers(cell) or (mode == "future" and name in POINT_TO_POINT):
+        return False
+    if cell["dtype"] != "float32":
+        is_wanted = cell.tier.name != "smoke" or name in CORE
+        return mode == "async" and cell.is_main_size and is_wanted
+    return cell.is_main_size or mode == "async" or cell.tier.name == "full"
+
+
+@cells(
+    "handles",
+    where=is_covered,
+    mode=["async", "wait_twice", "poll", "future"],
+    collective=WITH_HANDLES,
+    dtype=TYPICAL,
+)
+def test_the_result_is_there_when_the_handle_says_so(world: CellWorld, cell: Cell) -> None:
+    """Read straight after wait(), a second wait(), is_completed() or the future."""
+    is_plainest = cell["dtype"] == "float32"
+    op = varied_ops(cell["collective"])
+    op = op if is_plainest or not op else TYPICAL[cell["dtype"]][0]
+    cases = cell.cases(shape=cell.pick(SMALL_SHAPES, cell.tier.effort + 1), op=op)
+    if is_plainest:
+        # Whoever trusts a handle too early is seen while the root is late, or the data long.
+        cases += cell.cases(shape=(9,), op=op, late=True) + cell.cases(shape=(140001,), op=op)
+    world.check(cases)
+
+
+@cells(
+    "handles/late", where=lambda cell: cell.is_main_size and cell.ranks > 1, collective=COLLECTIVES
+)
+def test_a_blocking_call_waits_for_a_late_rank(world: CellWorld, cell: Cell) -> None:
+    world.check(cell.cases(shape=(33,), late=True))
+
+
+@cells("handles", where=has_peers, mode=["in_flight"], collective=WITH_HANDLES)
+def test_many_calls_in_flight(world: CellWorld, cell: Cell) -> None:
+    """All are issued in one order, and the ranks wait for them in other, differing orders."""
+    shapes = InTurn([(70001,), (33,), (33,), (33,), *SMALL_SHAPES[:4]])
+    count = 8 * min(cell.tier.effort, 2 if cell.is_main_size else 1)
+    world.check(cell.cases(draw=range(count), shape=shapes, op=varied_ops(cell["collective"])))
+
+
+@cells("handles", mode=["in_flight"], what=["mixed"])
+def test_different_collectives_in_flight(world: CellWorld, cell: Cell) -> None:
+    names = cell.pick([name for name in WITH_HANDLES if name not in POINT_TO_POINT], 26)
+    for draw in range(cell.tier.effort):
+        rounds = [cell.cases(collective=name, draw=draw, shape=(40 + draw,)) for name in names]
+        world.check((case for cases in rounds for case in cases), may_refuse=True)
+
+
+def has_streams(rank: int) -> bool:
+    from collcheck.worker.context import here
+
+    return here().device.type != "cpu" and hasattr(here().adapter.device_module, "Stream")
+
+
+@cells(
+    "handles",
+    where=lambda cell: cell.is_main_size and has_peers(cell),
+    mode=["side_stream"],
+    collective=WITH_HANDLES,
+)
+def test_a_call_on_a_side_stream(world: CellWorld, cell: Cell) -> None:
+    """The call follows the work queued on the current stream, and wait() holds that stream."""
+    if not all(world.attempt(has_streams)):
+        world.skip("unsupported", "the device has no streams")
+    world.check(cell.cases(shape=[(5,), (140001,)]))

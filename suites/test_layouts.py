@@ -1,0 +1,69 @@
+"""Tensors that are not plain and contiguous: right or refused, and the bytes around survive."""
+
+from collcheck.spec.cells import Cell, cells, main_size
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL
+from collcheck.spec.dtypes import DTYPES
+from collcheck.spec.layouts import LAYOUTS
+from collcheck.spec.ops import OPS, meaning
+from collcheck.world import CellWorld
+
+from .covering import CORE, TYPICAL, has_peers, varied_ops
+
+STRIDED = [name for name in LAYOUTS if name not in ("contiguous", "sparse_coo")]
+FLAGS = ("requires_grad", "no_grad", "inference_mode")
+IN_PLACE = ("all_reduce", "all_reduce_coalesced")
+
+
+def is_covered(cell: Cell) -> bool:
+    name, layout, side, dtype = (cell[axis] for axis in ("collective", "layout", "side", "dtype"))
+    if not has_peers(cell) or DTYPES[dtype].kind not in LAYOUTS[layout].kinds:
+        return False
+    is_one_role = side in ("input", "output")
+    if (is_one_role and name in (*IN_PLACE, *FUNCTIONAL)) or (layout in FLAGS and side != "all"):
+        return False
+    is_plainest = dtype == ("complex64" if layout == "conj" else "float32")
+    if cell.tier.name == "full":
+        return is_plainest or side == "all"
+    if cell.tier.name == "smoke":
+        is_wrapper = name in FUNCTIONAL or "coalesced" in name
+        is_telling = side == "all" or (side == "one_rank" and layout == "transposed")
+        return is_plainest and is_telling and not is_wrapper
+    is_common = layout in ("misaligned", "step", "transposed")
+    return is_plainest or (name in CORE and side == "all" and is_common)
+
+
+@cells(
+    "layouts",
+    ranks=main_size,
+    where=is_covered,
+    collective=COLLECTIVES,
+    layout=STRIDED,
+    side=["all", "input", "output", "one_rank"],
+    dtype=TYPICAL,
+)
+def test_the_layout_is_honoured(world: CellWorld, cell: Cell) -> None:
+    shapes = list(LAYOUTS[cell["layout"]].shapes)
+    op = varied_ops(cell["collective"])
+    op = op and {"complex64": "SUM", "bool": "MAX"}.get(cell["dtype"], op)
+    is_brief = cell.tier.name == "smoke" or cell["side"] != "all"
+    world.check(cell.cases(shape=cell.pick(shapes, 2) if is_brief else shapes, op=op))
+
+
+@cells("layouts/unguarded", ranks=main_size, collective=CORE, layout=["expanded"])
+def test_a_long_expansion_of_one_element(world: CellWorld, cell: Cell) -> None:
+    """Its storage ends after that element, so taking it for contiguous leaves the process's memory."""
+    world.check(cell.cases(shape=(1, 1 << 22), guarded=False))
+
+
+@cells(
+    "layouts",
+    ranks=main_size,
+    where=lambda cell: meaning(cell["dtype"], cell["op"]) == "yes",
+    collective=["all_reduce"],
+    layout=["sparse_coo"],
+    dtype=["float32", "float64", "int64"],
+    op=OPS,
+)
+def test_sparse_all_reduce(world: CellWorld, cell: Cell) -> None:
+    """The ranks hold different sets of indices, which overlap."""
+    world.check(cell.cases(shape=list(LAYOUTS["sparse_coo"].shapes), data="sparse"))

@@ -1,0 +1,117 @@
+"""Paths that backends choose by size: tails, chunk edges, thresholds, and no size at all."""
+
+from collections.abc import Sequence
+
+from collcheck.spec.cases import Shape
+from collcheck.spec.cells import Cell, InTurn, cells, main_size
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL
+from collcheck.spec.ops import BITWISE, OPS
+from collcheck.world import CellWorld
+
+from .covering import (
+    CORE,
+    SHORT_LENGTHS,
+    TYPICAL,
+    edges,
+    has_peers,
+    is_typical,
+    longest,
+    op_fits,
+    varied_ops,
+)
+
+DEGENERATE: dict[str, list[Shape]] = {
+    "scalar": [()],
+    "single": [(1,), (1, 1, 1)],
+    "empty": [(0,), (0, 3), (2, 0)],
+}
+
+
+def gets_every_length(cell: Cell) -> bool:
+    name, is_plainest = cell["collective"], cell["op"] in (None, "SUM")
+    if cell.tier.name == "smoke":
+        return op_fits(cell) and name not in FUNCTIONAL and (is_plainest or name == "all_reduce")
+    is_wrapper = name in FUNCTIONAL or "coalesced" in name
+    is_wanted = (is_plainest or not is_wrapper) if cell.is_main_size else name == "all_reduce"
+    return op_fits(cell) and (is_wanted or cell.tier.name == "full")
+
+
+@cells("sizes/short", where=gets_every_length, collective=COLLECTIVES, op=[None, *OPS])
+def test_every_short_length(world: CellWorld, cell: Cell) -> None:
+    lengths = list(SHORT_LENGTHS)
+    if cell.tier.name == "smoke" and cell["op"] != "SUM":
+        lengths = cell.pick(lengths, 16)
+    dtype = "int32" if cell["op"] in BITWISE else "float32"
+    world.check(cell.cases(shape=[(length,) for length in lengths], dtype=dtype))
+
+
+def gets_the_edges(cell: Cell) -> bool:
+    name, is_plainest = cell["collective"], cell["dtype"] == "float32"
+    if cell.tier.name == "full":
+        return has_peers(cell)
+    if cell.tier.name == "smoke":
+        return has_peers(cell) and is_plainest and name not in FUNCTIONAL
+    if cell.is_main_size:
+        return has_peers(cell) and (is_plainest or name in CORE)
+    return has_peers(cell) and is_plainest and name not in FUNCTIONAL
+
+
+@cells("sizes/edges", where=gets_the_edges, collective=COLLECTIVES, dtype=TYPICAL)
+def test_lengths_around_powers_of_two(world: CellWorld, cell: Cell) -> None:
+    """All the edges of short tensors; of long ones, some from each octave and the longest."""
+    most = longest(cell, cell["dtype"], cell.tier.largest_bytes)
+    is_thorough = cell.tier.name == "full" or (cell.tier.effort > 1 and cell.is_main_size)
+    lengths = []
+    for exponent in range(6, most.bit_length()):
+        octave = edges(max(1 << exponent, 65) + 1, min(2 << exponent, most))
+        is_whole = is_thorough and (exponent < 15 or cell["dtype"] == "float32")
+        lengths += octave if is_whole else cell.pick(octave, 1 + (exponent < 12), str(exponent))
+    op = varied_ops(cell["collective"]) if cell["dtype"] != "complex64" else None
+    op = "MAX" if op and cell["dtype"] == "bool" else op
+    world.check(cell.cases(shape=[(length,) for length in [*lengths, most + 1]], op=op))
+
+
+def has_the_shape(cell: Cell) -> bool:
+    is_plainest = cell["dtype"] == "float32" and cell["op"] in (None, "SUM")
+    takes_it = cell["shapes"] != "scalar" or COLLECTIVES[cell["collective"]].takes_scalars
+    is_wanted = cell.is_main_size or (is_plainest and cell["collective"] not in FUNCTIONAL)
+    return takes_it and is_wanted and is_typical(cell)
+
+
+@cells(
+    "sizes",
+    where=has_the_shape,
+    shapes=DEGENERATE,
+    collective=COLLECTIVES,
+    dtype=TYPICAL,
+    op=[None, *OPS],
+)
+def test_degenerate_shapes(world: CellWorld, cell: Cell) -> None:
+    """0-dim tensors, one element a rank, and no element."""
+    world.check(cell.cases(shape=DEGENERATE[cell["shapes"]], guarded=[True, False]))
+
+
+def smallest_with_peers(sizes: Sequence[int]) -> Sequence[int]:
+    return [min((size for size in sizes if size > 1), default=1)]
+
+
+@cells("sizes/256MiB", ranks=main_size, tiers=["full"], where=has_peers, collective=COLLECTIVES)
+def test_large_tensors(world: CellWorld, cell: Cell) -> None:
+    lengths = [longest(cell, "float32", mebibytes << 20) for mebibytes in (32, 64, 128, 256)]
+    shapes = [(length + 1 + index % 2 * 6,) for index, length in enumerate(lengths)]
+    world.check(cell.cases(shape=shapes, guarded=InTurn([True, False])))
+
+
+@cells(
+    "sizes/past_int32",
+    ranks=smallest_with_peers,
+    tiers=["full"],
+    where=has_peers,
+    collective=[name for name in COLLECTIVES if "coalesced" not in name and name not in FUNCTIONAL],
+    span=["piece", "whole"],
+)
+def test_counts_past_two_to_the_31(world: CellWorld, cell: Cell) -> None:
+    """Either one piece has that many elements, or only all of a rank's pieces together."""
+    count = (1 << 31) + 4099 * cell.ranks
+    length = count if cell["span"] == "piece" else longest(cell, "int8", count)
+    world.check(cell.cases(dtype="int8" if cell["span"] == "piece" else "uint8", shape=(length,)))

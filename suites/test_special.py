@@ -1,0 +1,71 @@
+"""Infinities, NaN, negative zero, subnormals, the ends of each range, and every bit pattern."""
+
+from collcheck.spec.cells import Cell, cells
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, MOVING
+from collcheck.spec.dtypes import DTYPES
+from collcheck.spec.ops import meaning
+from collcheck.world import CellWorld
+
+from .covering import CORE, has_peers, op_fits
+
+OPS_BY_SPECIAL = {
+    "nan": ["SUM", "PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM"],
+    "inf": ["SUM", "PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM"],
+    "negative_zero": ["SUM", "PRODUCT", "MIN", "MAX"],
+    "subnormal": ["SUM", "PRODUCT", "MIN", "MAX"],
+    "extreme": ["SUM", "PRODUCT", "MIN", "MAX"],
+}
+DIRECT = [name for name in COLLECTIVES if name not in FUNCTIONAL]
+
+
+def is_covered(cell: Cell) -> bool:
+    special, name, op, dtype = cell["data"], cell["collective"], cell["op"], DTYPES[cell["dtype"]]
+    exists = {"extreme": dtype.kind != "bool", "inf": dtype.has_infinity}.get(
+        special, dtype.is_inexact
+    )
+    if not (exists and op_fits(cell) and op in (None, *OPS_BY_SPECIAL[special])):
+        return False
+    if meaning(dtype.name, op) != "yes" or (op, dtype.kind) == ("AVG", "complex"):
+        return False
+    if cell.tier.name == "full":
+        return True
+    if cell.tier.name == "smoke":
+        is_plainest = dtype.name in ("float32", "int64") and "coalesced" not in name
+        return is_plainest or name == "all_reduce"
+    return cell.is_main_size or (name in CORE and dtype.name == "float32")
+
+
+@cells(
+    "special",
+    where=is_covered,
+    data=OPS_BY_SPECIAL,
+    collective=DIRECT,
+    dtype=DTYPES,
+    op=[None, *OPS_BY_SPECIAL["nan"]],
+)
+def test_special_values(world: CellWorld, cell: Cell) -> None:
+    """The special value is on each rank in turn, at positions scattered over the tensor."""
+    shorter = cell.pick([(3,), (17,), (40,), (7, 9)], cell.tier.effort // 3)
+    world.check(cell.cases(shape=[(1029,), *shorter]))
+
+
+@cells(
+    "special/nan_receiver",
+    where=lambda cell: cell.is_main_size and has_peers(cell),
+    collective=[name for name in DIRECT if not name.startswith("all_reduce") and name != "reduce"],
+    dtype=["float32", "bfloat16"],
+)
+def test_outputs_that_held_nan_and_infinities(world: CellWorld, cell: Cell) -> None:
+    """What an output held before the call has no part in the result."""
+    world.check(cell.cases(shape=[(5,), (1029,)], fill="nan"))
+
+
+@cells(
+    "special/every_pattern",
+    where=lambda cell: cell.is_main_size and has_peers(cell),
+    collective=[name for name in MOVING if name in DIRECT],
+    dtype=[name for name, dtype in DTYPES.items() if dtype.size <= 2 and name != "bool"],
+)
+def test_every_bit_pattern_arrives(world: CellWorld, cell: Cell) -> None:
+    length = 1 << (8 * DTYPES[cell["dtype"]].size)
+    world.check(cell.cases(shape=(length,), data="every_pattern"))

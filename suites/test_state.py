@@ -1,0 +1,62 @@
+"""What a backend keeps between calls: stale buffers, cached tensors, rare corruption."""
+
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell, InTurn, cells
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
+from collcheck.world import CellWorld
+
+from .covering import CORE, SMALL_SHAPES, has_peers, varied_ops
+
+
+def is_main(cell: Cell) -> bool:
+    return cell.is_main_size and has_peers(cell)
+
+
+@cells("state/reused", where=is_main, collective=COLLECTIVES)
+def test_one_tensor_call_after_call(world: CellWorld, cell: Cell) -> None:
+    """The same tensors get new values each time, as a training loop's do."""
+    name = cell["collective"]
+    count = cell.tier.effort * (4 if name in FUNCTIONAL else 130 if name in CORE else 24)
+    for shape, draws in (((24,), count), ((9001,), 4)):
+        root = cell.pick(range(cell.ranks), salt=str(shape))[0]
+        op = varied_ops(name)
+        world.check(cell.cases(draw=range(draws), shape=shape, reuse=True, root=root, op=op))
+
+
+@cells("state/shrinking", where=is_main, collective=COLLECTIVES)
+def test_a_short_call_after_a_long_one(world: CellWorld, cell: Cell) -> None:
+    shapes = [(20001,), (3,), (300,), (299,), (20001,), (1,)]
+    world.check(cell.cases(shape=shapes, dtype=InTurn(["float32", "int32"])))
+
+
+@cells("state/mixed")
+def test_a_long_mixed_sequence(world: CellWorld, cell: Cell) -> None:
+    names = [name for name in COLLECTIVES if cell.ranks > 1 or name not in POINT_TO_POINT]
+    count = cell.tier.effort * (200 if cell.is_main_size else 50)
+    shapes, roots = cell.in_turn(SMALL_SHAPES), cell.in_turn(range(cell.ranks))
+    dtypes = cell.in_turn(["float32", "int32", "int64", "bfloat16", "uint8"])
+    ops = cell.in_turn(["SUM", "MIN", "MAX", "PRODUCT"])
+    cases = [
+        Case(
+            name,
+            next(dtypes),
+            next(ops) if COLLECTIVES[name].reduces else None,
+            next(shapes),
+            root=next(roots),
+            draw=draw,
+        )
+        for draw, name in enumerate(cell.pick(names, count))
+    ]
+    world.check(cases, may_refuse=True)
+
+
+@cells("state/after_refusal", collective=CORE)
+def test_the_group_still_works_after_a_refusal(world: CellWorld, cell: Cell) -> None:
+    provocations = [
+        Case("all_reduce", "float32", "BAND"),
+        Case("reduce", "complex64", "MAX"),
+        Case("all_reduce", "uint16", "PRODUCT"),
+    ]
+    for draw, provocation in enumerate(provocations):
+        world.check([provocation], may_refuse=True)
+        world.check(cell.cases(shape=[(7,), (300,)], draw=draw))
