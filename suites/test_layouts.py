@@ -1,11 +1,13 @@
 """Tensors that are not plain and contiguous: right or refused, and the bytes around survive."""
 
+from contextlib import suppress
+
 from collcheck.spec.cells import Cell, cells, main_size
 from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL
 from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.ops import OPS, meaning
-from collcheck.world import CellWorld
+from collcheck.world import CellEnded, CellWorld
 
 from .covering import CORE, TYPICAL, has_peers, varied_ops
 
@@ -51,8 +53,16 @@ def test_the_layout_is_honoured(world: CellWorld, cell: Cell) -> None:
 
 @cells("layouts/unguarded", ranks=main_size, collective=CORE, layout=["expanded"])
 def test_a_long_expansion_of_one_element(world: CellWorld, cell: Cell) -> None:
-    """Its storage ends after that element, so taking it for contiguous leaves the process's memory."""
-    world.check(cell.cases(shape=(1, 1 << 22), guarded=False))
+    """Its storage ends after that element, so a backend that ignores strides runs off it."""
+    # What wild writes do is a matter of chance, so there are several tries, each in a new world.
+    for case in cell.cases(
+        draw=range(cell.tier.effort), shape=[(1, 1 << 22), (1, 1 << 16)], guarded=False
+    ):
+        with suppress(CellEnded):
+            world.check([case])
+        world.discard()
+        if world.has_seen("crash"):
+            break
 
 
 @cells(

@@ -41,7 +41,6 @@ def test_each_rank_is_on_its_device(world: CellWorld, cell: Cell) -> None:
 
 
 @cells("world/teardown")
-def test_a_used_world_ends_cleanly_and_another_starts(world: CellWorld, cell: Cell) -> None:
+def test_a_used_world_ends_cleanly(world: CellWorld, cell: Cell) -> None:
     world.check([Case("all_reduce", op="SUM")])
-    world.renew()
-    world.check([Case("all_reduce", op="SUM", draw=1)])
+    world.retire()

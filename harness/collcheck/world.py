@@ -19,14 +19,16 @@ from collcheck.results.settings import Settings
 from collcheck.results.tally import Tally
 from collcheck.spec.behaviours import BEHAVIOURS, MIXED
 from collcheck.spec.cases import Case
+from collcheck.spec.collectives import FUNCTIONAL
 from collcheck.spec.dtypes import Array
 from collcheck.spec.outcomes import Breach, Outcome
 from collcheck.spec.records import Raised
 
-_KNOWN_STALL_TIMEOUT = 1.0
+_KNOWN_STALL_TIMEOUT = 0.5
 _CRASHES_PER_CELL = 2
 _MEMORY_PER_BYTE = 3  # the tensors, and the copies that backends stage them in
 _SMALL_BYTES = 64 << 20
+_CANARY = Case("all_reduce", op="SUM")
 
 
 class CellEnded(Exception):
@@ -74,6 +76,9 @@ class CellWorld(World):
 
     def check(self, cases: Iterable[Case], may_refuse: bool = False) -> None:
         """Run the cases and judge each. With `may_refuse`, clean refusals are passed over."""
+        cases = list(cases)
+        if any(case.collective in FUNCTIONAL for case in cases):
+            self.preload("torch._dynamo")  # their first call imports it, which takes seconds
         for _ in self._judged(cases, may_refuse):
             pass
 
@@ -112,6 +117,7 @@ class CellWorld(World):
 
     def refuse(self, raised: dict[int, Raised]) -> NoReturn:
         self._tally.add_refusal(raised, None)
+        self._check_recovery(next(iter(raised.values())), None)
         raise CellEnded
 
     def skip(self, outcome: Outcome, reason: str) -> NoReturn:
@@ -131,12 +137,19 @@ class CellWorld(World):
                 message = f"{name} is declared as {declared}, and is {choice}: {detail}"
                 self.require(False, "behaviour.declared", message)
 
+    def has_seen(self, outcome: Outcome) -> bool:
+        return self._tally.counts[outcome] > 0
+
     def preload(self, module: str) -> None:
         self._supervisor.preload(module)
 
-    def renew(self) -> None:
+    def retire(self) -> None:
         """End the world in good order; the next call starts a fresh one."""
         self._supervisor.retire()
+
+    def discard(self) -> None:
+        """Kill a world whose memory may be damaged; the next call starts a fresh one."""
+        self._supervisor.discard()
 
     def _timeout_of(self, case: Case | None) -> float:
         limit = _KNOWN_STALL_TIMEOUT if self._tally.expects_a_stall(case) else math.inf
@@ -144,13 +157,15 @@ class CellWorld(World):
 
     def _judged(self, cases: Iterable[Case], may_refuse: bool) -> Iterator[tuple[Trial, Records]]:
         """Book every case, and yield those that pass."""
-        tally, is_damaged = self._tally, False
+        tally, is_damaged, refusal = self._tally, False, None
         results = stream(self._supervisor, self.size, self._trials(cases), self._timeout_of)
         with closing(results):
             for trial, result in results:
                 breaches = self._book(trial, result, may_refuse)
                 if breaches == [] and not isinstance(result, WorldLostError):
                     yield trial, result
+                if not isinstance(result, WorldLostError) and (raised := _raised(result)):
+                    refusal = next(iter(raised.values())), trial.case
                 rules = {breach.rule for breach in breaches or ()}
                 is_damaged |= "tensor.neighbours" in rules
                 has_stalled = rules & {"call.returns", "handle.completes"}
@@ -159,6 +174,25 @@ class CellWorld(World):
                     raise CellEnded
         if is_damaged:
             self._supervisor.discard()
+        if refusal:
+            self._check_recovery(*refusal)
+
+    def _check_recovery(self, raised: Raised, case: Case | None) -> None:
+        """A broken group raises on every call, and all later cells would read as refused."""
+        if not self._supervisor.is_live or (failure := self._canary_failure()) is None:
+            return
+        self._supervisor.discard()
+        if self._canary_failure() is None:
+            message = f"after {raised.summary}\nthe next all_reduce failed: {failure}"
+            self._tally.add([Breach("error", "refusal.recovers", message, case)])
+
+    def _canary_failure(self) -> str | None:
+        ((_, result),) = stream(
+            self._supervisor, self.size, self._trials([_CANARY]), self._timeout_of
+        )
+        if isinstance(result, WorldLostError):
+            return str(result)
+        return next((raised.summary for raised in _raised(result).values()), None)
 
     def _book(
         self, trial: Trial, result: Records | WorldLostError, may_refuse: bool
@@ -166,7 +200,7 @@ class CellWorld(World):
         """The breaches of one case; None if it was cleanly refused."""
         if isinstance(result, WorldLostError):
             breaches = [Breach(result.outcome, result.rule, str(result), trial.case)]
-        elif raised := {rank: r.raised for rank, r in enumerate(result) if r and r.raised}:
+        elif raised := _raised(result):
             _raise_suite_fault(raised.values())
             damage = judge_refusal(trial, result)
             self._tally.add_refusal(raised, trial.case, damage, may_refuse)
@@ -184,6 +218,10 @@ class CellWorld(World):
                 yield trial
             else:
                 self._tally.skip("not_run", f"too little memory: needs {needed / 2**30:.1f} GiB")
+
+
+def _raised(records: Records) -> dict[int, Raised]:
+    return {rank: record.raised for rank, record in enumerate(records) if record and record.raised}
 
 
 def _raise_suite_fault(exceptions: Iterable[Raised]) -> None:

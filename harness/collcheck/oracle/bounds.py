@@ -14,7 +14,7 @@ def error_bound(inputs: Array, dtype: DType, op: str, factor: float, truncates: 
     """For each column of float64 inputs; valid while partial results stay finite and normal."""
     ranks, precision = len(inputs), dtype.precision - truncates
     # A narrow type may be computed in float32 and then narrowed, which rounds twice.
-    twice = 1 + 2.0 ** (precision - 24) if dtype.precision < 24 else 1
+    twice = 1 + 2.0 ** (precision - 24) if dtype.precision < 24 else 1.0
 
     def growth(steps: int) -> float:
         return math.expm1(steps * math.log1p(twice * 2.0**-precision))

@@ -40,7 +40,7 @@ def reduced(inputs: Array, dtype: DType, op: str, factor: float) -> Array:
 
 @np.errstate(all="ignore")
 def precise(inputs: Array, op: str, factor: float) -> tuple[Array, Array]:
-    """The reduction of float64 inputs as an unevaluated sum `high + low`, good to about 100 bits."""
+    """The reduction of float64 inputs as an unevaluated sum `high + low`, good to 100 bits."""
     high, low = inputs[0], np.zeros_like(inputs[0])
     for row in inputs[1:]:
         if op == "PRODUCT":

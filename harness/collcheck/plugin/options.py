@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from collcheck.plugin.choice import choose_targets
+from collcheck.plugin.subjects import with_user_subjects
 from collcheck.results.settings import Settings
 from collcheck.spec.tiers import MAX_RANKS, TIERS
-from collcheck.spec.words import UsageError, choose, read_text
-from collcheck.targets.load import load_target
+from collcheck.spec.words import UsageError, choose
 
 
 class Option(NamedTuple):
@@ -23,8 +23,13 @@ class Option(NamedTuple):
 
 
 OPTIONS = [
-    Option("--target", "NAME|FILE", "What to qualify; may repeat. Default: gloo.", "repeated"),
-    Option("--ranks", "N,N", "World sizes. Default: 1,2,3,4, and 3 for the smoke tier."),
+    Option(
+        "--target",
+        "NAME|FILE",
+        "What to qualify; may repeat. Default: the accelerator, else gloo.",
+        "repeated",
+    ),
+    Option("--ranks", "N,N", "World sizes. Default: 1,2,3,4 and all devices; smoke: 3."),
     Option("--tier", "smoke|standard|full", "How much to cover. Default: standard."),
     Option("--select", "GLOB", "Only the cells whose id matches; may repeat.", "repeated"),
     Option("--seed", "N", "Chooses the data. Default: 0."),
@@ -42,25 +47,20 @@ OPTIONS = [
 def read_settings(given: Mapping[str, Any]) -> Settings:
     """From the options' raw values, by name."""
     tier = choose(given.get("tier") or "standard", list(TIERS), "tier", "--tier")
-    named = list(dict.fromkeys(given.get("target") or ()))
-    targets = [load_target(name) for name in named or ["gloo"]]
-    if len({target.name for target in targets}) < len(targets):
-        raise UsageError("--target: two targets have the same name; give one a `name` key")
-    sizes = TIERS[tier].ranks if given.get("ranks") is None else _sizes(given["ranks"])
-    return Settings(
-        targets=targets,
-        target_choice="named by --target" if named else "the default",
-        ranks={target.name: list(sizes) for target in targets},
+    sizes = None if given.get("ranks") is None else _sizes(given["ranks"])
+    choice = choose_targets(given.get("target") or (), sizes, TIERS[tier])
+    settings = Settings(
+        targets=choice.targets,
+        target_choice=choice.why,
+        ranks=choice.ranks,
         tier=tier,
         select=list(given.get("select") or ()),
         seed=_whole_number(given.get("seed") or "0", "--seed", 0, 2**63 - 1),
         case_timeout=_seconds(given.get("case_timeout") or "30"),
         known_defects=not given.get("no_known_defects"),
         explore=bool(given.get("explore")),
-        object_gather=given.get("object_gather"),
-        ddp_wrapper=given.get("ddp_wrapper"),
-        topology=read_text(Path(given["topology"])) if given.get("topology") else None,
     )
+    return with_user_subjects(settings, given)
 
 
 def _sizes(text: str) -> list[int]:

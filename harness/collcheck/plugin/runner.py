@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from collcheck.plugin.catalogue import Check
-from collcheck.ranks.launcher import UnavailableError
+from collcheck.ranks.launcher import TooSmallError, UnavailableError
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.journal import Checked, Entry, Met, Stopped
@@ -44,6 +44,8 @@ class Runner:
         except UnavailableError as error:
             stop = f"target {target} is unavailable: {error}"
             _cut_short(tally, "the run was cut short")
+        except TooSmallError as error:
+            tally.skip("not_run", str(error))
         except Exception:
             supervisor.discard()
             _cut_short(tally, f"a fault in the suite, not the backend:\n{traceback.format_exc()}")

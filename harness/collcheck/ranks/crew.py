@@ -47,15 +47,15 @@ class Crew:
         self._wait(lambda: all(inboxes) or has_raised(), timeout)
         if has_raised():
             # Often a healthy rank raises because another has died, so give that time to show.
-            self.settle(lambda: all(inbox and inbox[0].raised for inbox in inboxes))
+            self.settle(lambda: all(inbox and inbox[0].raised for inbox in inboxes), 0, _GRACE)
         return [inbox.popleft() if inbox else None for inbox in inboxes]
 
-    def settle(self, is_done: Callable[[], bool] = lambda: False, at_least: float = 0) -> None:
+    def settle(self, is_done: Callable[[], bool], at_least: float, at_most: float) -> None:
         """Wait until no rank can get any further by itself."""
         start, idle_looks = time.monotonic(), 0
         while not is_done():
             waited = time.monotonic() - start
-            if waited > max(_GRACE, at_least) or (idle_looks >= _IDLE_LOOKS and waited > at_least):
+            if waited > at_most or (idle_looks >= _IDLE_LOOKS and waited > at_least):
                 return
             if self._links.pump(_IDLE_INTERVAL):
                 idle_looks = 0

@@ -12,7 +12,7 @@ from collcheck.ranks.supervisor import Supervisor
 from collcheck.spec.records import Raised
 from collcheck.worker.protocol import Reply, Run
 
-_HOLD = 0.1
+_HOLD = (0.1, 0.3)  # seconds at least, and at most for ranks that spin as they wait
 
 
 class RankError(Exception):
@@ -43,7 +43,7 @@ def run_function(
             if rank != held:
                 crew.send(rank, order)
         if held is not None:
-            crew.settle(lambda: len(crew.answered()) == size - 1, at_least=_HOLD)
+            crew.settle(lambda: len(crew.answered()) == size - 1, *_HOLD)
             early = crew.answered()
             crew.send(held, order)
         answers = crew.collect(timeout)

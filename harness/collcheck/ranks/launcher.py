@@ -33,6 +33,10 @@ class UnavailableError(Exception):
     """The target cannot run here."""
 
 
+class TooSmallError(Exception):
+    """The machine has too few devices for a world of this size."""
+
+
 def python_command(module: str) -> list[str]:
     """Like `python -m`, without the working folder on the path."""
     home = str(Path(collcheck.__file__).parent.parent)

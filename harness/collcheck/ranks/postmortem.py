@@ -11,7 +11,8 @@ from collcheck.ranks.requests import Exit
 from collcheck.spec.outcomes import Outcome
 from collcheck.spec.words import name_ranks
 
-_HIDDEN_FRAMES = (str(Path(collcheck.__file__).parent), "<string>", "runpy", "c10d_logger.py")
+_OWN_FOLDERS = [str(Path(collcheck.__file__).parent / name) for name in ("worker", "ranks")]
+_HIDDEN_FRAMES = (*_OWN_FOLDERS, "<string>", "runpy", "c10d_logger.py")
 _LINES_SHOWN = 12
 
 
@@ -39,9 +40,9 @@ def describe_death(death: Exit) -> str:
 def describe_hang(absent: Collection[int], seconds: float, stacks: Mapping[int, str]) -> str:
     alike: dict[str, list[int]] = {}
     for rank, dump in stacks.items():
-        frames = _tidied(dump)[:_LINES_SHOWN]
-        idle = "(in none of the backend's Python code)" if dump else "(did not show its stack)"
-        alike.setdefault("\n".join(frames) or idle, []).append(rank)
+        # Where the harness called straight into native code, its own frame is all there is.
+        frames = _tidied(dump)[:_LINES_SHOWN] or re.findall('File ".*', dump)[:1]
+        alike.setdefault("\n".join(frames) or "(it did not answer)", []).append(rank)
     lines = [f"{name_ranks(absent)} did not return within {seconds:g} s"]
     for stack, ranks in alike.items():
         lines += [f"stack of {name_ranks(ranks)}, innermost first:", textwrap.indent(stack, "  ")]

@@ -1,5 +1,6 @@
 """Streaming trials through a world, several ahead, and replacing the world when it is spoilt."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import cast
@@ -9,12 +10,14 @@ from collcheck.ranks.crew import Crew
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.spec.cases import Case
+from collcheck.spec.collectives import POINT_TO_POINT
 from collcheck.spec.records import Record
 from collcheck.worker.protocol import Resume, Steps
 
 Records = Sequence[Record | None]
 
 _BATCH = 16
+_NUMBERS = re.compile(r"\d+")
 _BYTES_PER_DEADLINE = 256 << 20
 
 
@@ -28,7 +31,7 @@ def stream(
     try:
         while True:
             # The first batch is short, so that the ranks work while the next is prepared.
-            while len(sent) < _BATCH and (batch := _batch(unsent, fresh, _BATCH if sent else 3)):
+            while _has_room(sent) and (batch := _batch(unsent, fresh, _BATCH if sent else 3)):
                 crew = supervisor.crew(size)
                 patience = min(timeout(trial.case) for trial in batch) / 2
                 for rank in range(size):
@@ -42,6 +45,15 @@ def stream(
             supervisor.discard()
 
 
+def _has_room(sent: deque[Trial]) -> bool:
+    return len(sent) < _BATCH and not (sent and _takes_any_message(sent[-1]))
+
+
+def _takes_any_message(trial: Trial) -> bool:
+    """Such a trial must end before the next starts, or it could receive the next one's message."""
+    return trial.case.form == "any_source"
+
+
 def _batch(unsent: deque[Trial], fresh: Iterator[Trial], length: int) -> list[Trial]:
     """Calls that are to be in flight together stay in one batch."""
     batch: list[Trial] = []
@@ -50,6 +62,8 @@ def _batch(unsent: deque[Trial], fresh: Iterator[Trial], length: int) -> list[Tr
         if trial is None:
             break
         batch.append(trial)
+        if _takes_any_message(trial):
+            break
     return batch
 
 
@@ -73,12 +87,16 @@ def _next_result(
 
 
 def _resume_after_refusal(crew: Crew, trial: Trial, records: Records) -> bool:
-    """False if the refusal was one-sided, which leaves the ranks' calls out of step."""
+    """False if the refusal was one-sided, or left work behind: the calls are out of step."""
     refusers = {rank: record for rank, record in enumerate(records) if record and record.raised}
     if not refusers:
         return all(records)
     callers = {rank for rank in trial.members if trial.steps[rank].invocations}
-    if not all(records) or callers - set(refusers) or any(r.under_way for r in refusers.values()):
+    may_be_pending = trial.case.collective in POINT_TO_POINT or trial.case.mode == "future"
+    is_pending = may_be_pending and any(record.under_way for record in refusers.values())
+    # Ranks that give different reasons may have got different distances into the call.
+    reasons = {_NUMBERS.sub("", r.raised.summary) for r in refusers.values() if r.raised}
+    if not all(records) or callers - set(refusers) or is_pending or len(reasons) > 1:
         return False
     for rank in refusers:
         crew.send(rank, Resume())

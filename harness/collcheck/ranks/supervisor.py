@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from collcheck.ranks.crew import Crew
-from collcheck.ranks.launcher import Launcher, UnavailableError
+from collcheck.ranks.launcher import UnavailableError
+from collcheck.ranks.placement import launcher_for
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.targets.target import Target
 
@@ -16,13 +17,17 @@ class Supervisor:
         self.target = target
         self.ranks: list[dict[str, str]] = []  # what each rank of the last world said of itself
         self._start_timeout = max(target.start_timeout, 2 * case_timeout)
-        self._launcher = Launcher(target, logs, max(_GROUP_TIMEOUT_FACTOR * case_timeout, 1800))
+        self._launcher = launcher_for(target, logs, max(_GROUP_TIMEOUT_FACTOR * case_timeout, 1800))
         self._crew: Crew | None = None
         self._failed_starts: dict[int, int] = {}  # in a row, by world size
 
     @property
     def environment(self) -> dict[str, str]:
         return self.ranks[0] if self.ranks else {}
+
+    @property
+    def is_live(self) -> bool:
+        return self._crew is not None
 
     def can_start(self, size: int) -> bool:
         return self._failed_starts.get(size, 0) < 2

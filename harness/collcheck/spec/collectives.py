@@ -38,7 +38,7 @@ def _own_rows(seat: Seat, name: str, operand: Operand) -> Alias:
 
 def _bundle(shape: Shape) -> list[Shape]:
     """The shapes of the tensors in one coalesced call."""
-    return [shape, (3,), (2, *shape)]
+    return [shape, (3, *shape[1:]), (2 * shape[0], *shape[1:]) if shape else ()]
 
 
 def _all_reduce(seat: Seat) -> Call:

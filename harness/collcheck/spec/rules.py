@@ -66,6 +66,9 @@ RULES = {
     ),
     "refusal.declared": Rule("What a target declares as supported is not refused.", _POLICY),
     "refusal.clean": Rule("A rank that refuses a call leaves its tensors unchanged.", _POLICY),
+    "refusal.recovers": Rule(
+        "The group still works after a call that every rank refused.", _POLICY
+    ),
     "refusal.required": Rule(
         "An op that has no meaning on a dtype is refused; a world of one may do nothing instead.",
         _POLICY,

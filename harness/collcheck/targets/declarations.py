@@ -24,6 +24,7 @@ class Scope(msgspec.Struct, kw_only=True, omit_defaults=True):
     dtypes: list[str] = []
     ops: list[str] = []
     layouts: list[str] = []
+    sides: list[str] = []
     forms: list[str] = []
     ranks: list[int] = []
     torch: str = ""
@@ -42,6 +43,7 @@ class Scope(msgspec.Struct, kw_only=True, omit_defaults=True):
             "dtype": self.dtypes,
             "op": self.ops,
             "layout": self.layouts,
+            "side": self.sides,
             "form": self.forms,
         }
         for axis, listed in axes.items():
@@ -61,7 +63,7 @@ class Support(Scope, kw_only=True):
         if case and meaning(case.dtype, case.op) == "no":
             return False
         names_the_unusual = self.cells or self.layouts or self.forms
-        is_meant = names_the_unusual or (case and case.is_ordinary)
+        is_meant = names_the_unusual or (case and case.is_ordinary and case.shape)
         return bool(is_meant) and super().covers(cell, case)
 
 

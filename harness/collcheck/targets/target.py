@@ -16,7 +16,8 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     env: dict[str, str] = {}
     python_path: list[str] = []  # folders in which ranks also look for imports
     adapter: str = ""  # MODULE:CLASS, for the hooks that need code
-    launcher: Literal["fork", "spawn"] = "fork"
+    launcher: Literal["fork", "spawn", "threads", "mpirun"] = "fork"
+    options: dict[str, str] = {}  # for the adapter and the launcher to read
     start_timeout: float = 15
     behaviours: dict[str, str] = {}
     supports: list[Support] = []

@@ -1,12 +1,13 @@
 """Checking a target file's keys and words, and putting each in its usual spelling."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, get_origin
+from typing import Any, get_args, get_origin
 
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from collcheck.spec.behaviours import BEHAVIOURS
+from collcheck.spec.cases import Side
 from collcheck.spec.collectives import COLLECTIVE_SPELLINGS, COLLECTIVES
 from collcheck.spec.dtypes import DTYPE_SPELLINGS
 from collcheck.spec.layouts import LAYOUTS
@@ -22,6 +23,7 @@ _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
     "dtypes": DTYPE_SPELLINGS,
     "ops": OP_SPELLINGS,
     "layouts": list(LAYOUTS),
+    "sides": get_args(Side),
     "forms": ["plain", *(form for each in COLLECTIVES.values() for form in each.forms)],
     "outcome": FAILURES,
     "rule": list(RULES),

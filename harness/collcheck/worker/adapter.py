@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 from collcheck.worker.protocol import Assignment
+from collcheck.worker.store import open_store
 
 
 class Adapter:
@@ -29,7 +30,7 @@ class Adapter:
         assignment = self.assignment
         dist.init_process_group(
             assignment.target.backend,
-            store=dist.FileStore(assignment.store, assignment.size),
+            store=open_store(assignment),
             rank=assignment.rank,
             world_size=assignment.size,
             timeout=self.timeout,

@@ -56,7 +56,7 @@ class PendingCall:
         if mode == "poll" and self._poll(patience):
             return
         for handle in self._handles:
-            (handle.get_future() if mode == "future" else handle).wait()
+            (handle.get_future() if mode == "future" and not _is_future(handle) else handle).wait()
             if mode == "wait_twice":
                 handle.wait()
         if self.results:
@@ -88,7 +88,7 @@ class PendingCall:
 
     def _poll(self, patience: float) -> bool:
         deadline = time.monotonic() + patience
-        while not all(handle.is_completed() for handle in self._handles):
+        while not all(h.done() if _is_future(h) else h.is_completed() for h in self._handles):
             if time.monotonic() > deadline:
                 self.never_completed = True
                 return False
@@ -129,6 +129,11 @@ class PendingCall:
             like = self._variables[self._step.tensors[0].name]
             factor = torch.tensor([factor], dtype=like.dtype).to(like.device)
         return api("_make_nccl_premul_sum")(factor)
+
+
+def _is_future(handle: Any) -> bool:
+    """torch's coalesced calls hand back a future in place of a Work."""
+    return isinstance(handle, torch.Future)
 
 
 def _require_group_ranks(invocation: Invocation) -> None:

@@ -37,6 +37,7 @@ def prepare_process(local_ranks: int) -> None:
                 os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     faulthandler.enable()
     faulthandler.register(STACK_SIGNAL, all_threads=True)
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch")
     warnings.filterwarnings("ignore", message=".*does not belong to the given group")
 
 
