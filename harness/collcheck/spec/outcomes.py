@@ -11,6 +11,27 @@ Outcome = Literal["pass", "unsupported", "not_run", "error", "wrong", "hang", "c
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)  # from best to worst
 FAILURES: tuple[Outcome, ...] = ("error", "wrong", "hang", "crash")
 
+CauseKind = Literal[
+    "narrower_type",
+    "truncated",
+    "other_op",
+    "rank_left_out",
+    "rank_counted_twice",
+    "wrong_divisor",
+    "wrong_root",
+    "slots_permuted",
+    "strides_ignored",
+    "offset_ignored",
+    "tail_untouched",
+    "untouched",
+    "previous_data",
+]
+CAUSE_KINDS: tuple[CauseKind, ...] = get_args(CauseKind)
+
+REPEATABLE = "repeatable"
+DEPENDENT = "dependent on earlier calls"
+INTERMITTENT = "intermittent"
+
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
     return max(outcomes, key=OUTCOMES.index)
@@ -26,4 +47,5 @@ class Breach(msgspec.Struct, omit_defaults=True):
     count: int = 1
     known: str | None = None  # the reason that the target gives, if it lists this defect
     cause: str | None = None  # an explanation that reproduces the observed bits
-    recurrence: str | None = None  # what a second try in a fresh world showed
+    cause_kind: str | None = None  # one of CAUSE_KINDS; None if no explanation fits
+    recurrence: str | None = None  # REPEATABLE, DEPENDENT or INTERMITTENT; None if not tried again
