@@ -10,8 +10,10 @@ from collcheck.spec.words import UsageError
 
 REPORT = "report.json"
 JUNIT = "junit.xml"
+HTML = "report.html"
+SUMMARY = "summary.md"
 LOGS = "rank-logs"
-_FILES = (JOURNAL, REPORT, JUNIT)
+_FILES = (JOURNAL, REPORT, JUNIT, HTML, SUMMARY)
 
 
 def new_folder_name() -> Path:

@@ -72,6 +72,8 @@ def report_of(entries: Iterable[Entry]) -> Report:
             run.stopped = run.stopped or entry.reason
         elif isinstance(entry, Ended):
             run.finished = entry.time
+    if run.finished is None:
+        run.stopped = run.stopped or "the run was killed, or is still going"
     listed = list(results.values())
     return Report(
         verdict=verdict_of(listed, run),

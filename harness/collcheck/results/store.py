@@ -1,0 +1,77 @@
+"""Reading a stored run: its report, or its journal if it never got as far as a report."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from collcheck.results.folder import REPORT
+from collcheck.results.journal import JOURNAL, Began, Entry, report_of
+from collcheck.results.model import SCHEMA, Report
+from collcheck.spec.words import UsageError
+
+T = TypeVar("T")
+_decode_entry = msgspec.json.Decoder(Entry).decode
+
+
+class _Header(msgspec.Struct):
+    schema: int
+
+
+def load_report(path: Path) -> Report:
+    """From a run's folder, its report.json or its journal."""
+    path = locate(path)
+    if path.suffix == ".jsonl":
+        return report_of(load_journal(path))
+    return decode(read_bytes(path), Report, path)
+
+
+def locate(path: Path) -> Path:
+    """The file that speaks for a run."""
+    if not path.is_dir():
+        return path
+    for name in (REPORT, JOURNAL):
+        if (path / name).exists():
+            return path / name
+    raise UsageError(f"{path}: holds no run: neither {REPORT} nor {JOURNAL} is there")
+
+
+def load_journal(path: Path) -> list[Entry]:
+    """The entries that were written whole. A kill can tear the last line, and no other."""
+    first, *lines = read_bytes(path).split(b"\n")
+    entries: list[Entry] = [decode(first, Began, path)]
+    for number, line in enumerate(lines[:-1], start=2):
+        try:
+            entries += [_decode_entry(line)] if line.strip() else []
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise UsageError(f"{path}: line {number} is damaged: {error}") from None
+    return entries
+
+
+def read_bytes(path: Path) -> bytes:
+    """As UTF-8 without a byte order mark, whatever an editor or a shell has made of the file."""
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return raw.decode("utf-16", "replace").encode()
+    return raw.removeprefix(b"\xef\xbb\xbf")
+
+
+def decode(raw: bytes, model: type[T], path: Path) -> T:
+    """The schema's number is read first: a newer file need not fit today's model."""
+    if not raw.strip():
+        raise UsageError(f"{path}: the file is empty")
+    try:
+        schema = msgspec.json.decode(raw, type=_Header).schema
+        if schema > SCHEMA:
+            raise UsageError(
+                f"{path}: has schema {schema}, and this collcheck reads up to {SCHEMA};"
+                " install a newer collcheck"
+            )
+        return msgspec.json.decode(raw, type=model)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if "truncated" in str(error):
+            raise UsageError(f"{path}: the file is cut off after {len(raw)} bytes") from None
+        raise UsageError(f"{path}: not a collcheck report: {error}") from None
