@@ -1,5 +1,6 @@
 """Finding a target by name or path, and reading its file."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -7,38 +8,65 @@ from typing import Any
 import msgspec
 
 from collcheck.spec.words import UsageError, choose, read_text
+from collcheck.targets.inheritance import extended
+from collcheck.targets.registry import BUILTIN, builtin_targets, file_of, target_names
 from collcheck.targets.target import Target
-from collcheck.targets.validate import validated
-
-_BUILTIN = Path(__file__).parent / "builtin"
-
-
-def builtin_targets() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_BUILTIN.glob("*.toml"))}
+from collcheck.targets.validate import converted, validated
 
 
 def load_target(name_or_path: str) -> Target:
-    path = _locate(name_or_path)
+    path, name = locate(name_or_path)
+    target = _load(path, name, ())
+    if path.parent != BUILTIN and target.name.casefold() in builtin_targets():
+        _keep_off_builtin_name(target, path)
+    return target
+
+
+def locate(word: str, folder: Path = Path(), place: str = "--target") -> tuple[Path, str]:
+    """A target's file, and the name that it has unless the file gives one."""
+    path = folder / os.path.expanduser(word)
+    if word.casefold() in builtin_targets():
+        return file_of(word.casefold()), word.casefold()
+    names = target_names()
+    if word not in names and (os.path.isfile(path) or re.search(r"[./]", word)):
+        return path, path.stem
+    name = choose(word, names, "target", place)
+    return file_of(name), name
+
+
+def _load(path: Path, name: str, children: tuple[str, ...]) -> Target:
     table = validated(_read_table(path), str(path))
-    table.setdefault("name", path.stem)
-    if path.parent != _BUILTIN:
-        folders = [*table.get("python_path", []), "."]
-        table["python_path"] = [str((path.parent / folder).resolve()) for folder in folders]
-    try:
-        return msgspec.convert(table, Target)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{path}: {str(error).replace('$.', '')}") from None
+    table.setdefault("name", name)
+    own = converted({"backend": "", **table}, str(path))
+    if path.parent != BUILTIN:
+        folders = [path.parent / os.path.expanduser(folder) for folder in own.python_path]
+        table["python_path"] = [os.path.realpath(folder) for folder in [*folders, path.parent]]
+    if own.extends:
+        family = (*children, os.path.realpath(path))
+        parent_path, parent_name = locate(own.extends, path.parent, f"{path}: extends")
+        if os.path.realpath(parent_path) in family:
+            raise UsageError(f"{path}: extends: {own.extends!r} leads back to this file")
+        table = extended(_load(parent_path, parent_name, family), table)
+    if "backend" not in table:
+        raise UsageError(f"{path}: the key 'backend' is missing; give it, or 'extends'")
+    return converted(table, str(path))
 
 
-def _locate(name_or_path: str) -> Path:
-    builtin, path = builtin_targets(), Path(name_or_path).expanduser()
-    if name_or_path.casefold() not in builtin and (path.is_file() or re.search(r"[./]", str(path))):
-        return path
-    return builtin[choose(name_or_path, list(builtin), "target", "--target")]
+def _keep_off_builtin_name(target: Target, path: Path) -> None:
+    """Results under a built-in name must come from that backend, on that kind of device."""
+    builtin = load_target(target.name)
+    if (target.backend, target.device_type) == (builtin.backend, builtin.device_type):
+        return
+    if target.name != path.stem:
+        raise UsageError(
+            f"{path}: the name {target.name!r} means {builtin.backend} on {builtin.device_type},"
+            f" and this is {target.backend} on {target.device_type}; give it another `name`"
+        )
+    target.name = f"{target.backend}-{target.device_type}"
 
 
 def _read_table(path: Path) -> dict[str, Any]:
     try:
         return msgspec.toml.decode(read_text(path), type=dict[str, Any])
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from None

@@ -1,27 +1,56 @@
 """A target: a backend on a device, with its imports and declarations."""
 
-from typing import Literal
+import os
+from typing import Annotated, Literal
 
 import msgspec
 
 from collcheck.targets.declarations import KnownDefect, Support
 
+Leases = Literal["per_rank", "shared", "all", "none"]
+
+# Set in a world that holds leases: the device index of each local rank.
+DEVICE_INDICES = "COLLCHECK_DEVICE_INDICES"
+
 
 class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     name: str
+    extends: str = ""  # already merged in; kept for the record
     backend: str
     device: str = "cpu"  # may hold {local_rank}
     imports: list[str] = []
     description: str = ""
+    caveat: str = ""  # shown wherever the target is, such as "not yet run on hardware"
+    remedy: str = ""  # what to do when the target is unavailable
     env: dict[str, str] = {}
     python_path: list[str] = []  # folders in which ranks also look for imports
     adapter: str = ""  # MODULE:CLASS, for the hooks that need code
     launcher: Literal["fork", "spawn", "threads", "mpirun"] = "fork"
     options: dict[str, str] = {}  # for the adapter and the launcher to read
-    start_timeout: float = 15
+    start_timeout: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 15
+    device_files: list[str] = []  # globs; a match makes the target a candidate for the default
+    devices: Annotated[int, msgspec.Meta(ge=1, le=4096)] | None = None  # counted, if not given
+    leases: Leases | None = None  # see `leasing`
+    visibility: list[str] = []  # the variables that say which devices a process sees
+    inherit: list[str] | None = None  # the tables that `extends` brings along
     behaviours: dict[str, str] = {}
     supports: list[Support] = []
     known_defects: list[KnownDefect] = []
 
+    @property
+    def device_type(self) -> str:
+        return self.device.partition(":")[0]
+
+    @property
+    def leasing(self) -> Leases:
+        """Whether a world takes a device for each rank, as many as there are, all, or none."""
+        is_per_rank = "{local_rank}" in self.device and self.device_type != "cpu"
+        return self.leases or ("per_rank" if is_per_rank else "none")
+
     def device_of(self, local_rank: int) -> str:
-        return self.device.replace("{local_rank}", str(local_rank))
+        index = local_rank
+        if self.leasing != "none" and (leased := os.environ.get(DEVICE_INDICES)):
+            index = int(leased.split(",")[local_rank])
+        elif self.leasing == "shared" and self.devices:
+            index %= self.devices
+        return self.device.replace("{local_rank}", str(index))

@@ -1,7 +1,8 @@
 """Checking a target file's keys and words, and putting each in its usual spelling."""
 
+import re
 from collections.abc import Iterable, Mapping
-from typing import Any, get_args, get_origin
+from typing import Any, get_args
 
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -16,6 +17,7 @@ from collcheck.spec.outcomes import FAILURES
 from collcheck.spec.rules import RULES
 from collcheck.spec.words import UsageError, choose
 from collcheck.targets.declarations import KnownDefect, Support
+from collcheck.targets.inheritance import INHERITABLE
 from collcheck.targets.target import Target
 
 _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
@@ -27,27 +29,66 @@ _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
     "forms": ["plain", *(form for each in COLLECTIVES.values() for form in each.forms)],
     "outcome": FAILURES,
     "rule": list(RULES),
+    "inherit": INHERITABLE,
 }
 _TABLE_LISTS = {"supports": Support, "known_defects": KnownDefect}
+_NOT_EMPTY = ("name", "backend", "device", "extends", "reason", "outcome")
+_SHAPES = {
+    "device": (r"[a-z_]\w*(:(\d+|\{local_rank\}))?", "'cpu' or 'mydev:{local_rank}'"),
+    "adapter": (r"([\w.]+[:.][\w.]+)?", "'my_module:MyAdapter'"),
+    "imports": (r"\w+(\.\w+)*", "'my_package.my_module'"),
+    "visibility": (r"\w+", "'MYDEV_VISIBLE_DEVICES'"),
+}
+_TOML_TYPES = {"str": "text", "int": "a whole number", "float": "a number", "object": "a table"}
 
 
 def validated(
     table: dict[str, Any], place: str, model: type[msgspec.Struct] = Target
 ) -> dict[str, Any]:
-    """Values of the wrong type pass through, for the model's own conversion to name."""
-    types = {field.name: field.type for field in msgspec.structs.fields(model)}
+    """Values of the wrong type pass through, for `converted` to name."""
+    fields = {field.name: field.type for field in msgspec.structs.fields(model)}
     clean: dict[str, Any] = {}
     for typed_key, value in table.items():
-        key = choose(typed_key, list(types), "key", place)
+        key = _key(typed_key, list(fields), place)
         if key in clean:
             raise UsageError(f"{place}: the key {key!r} is given twice")
-        if get_origin(types[key]) is list and not isinstance(value, list):
+        if str(fields[key]).startswith("list") and not isinstance(value, list):
             value = [value]
-        clean[key] = _value(key, value, f"{place}: {key}")
+        clean[key] = _value(key, _trimmed(value), fields[key], f"{place}: {key}")
+        if key in _NOT_EMPTY and clean[key] in ("", []):
+            raise UsageError(f"{place}: {key} is empty")
     return clean
 
 
-def _value(key: str, value: Any, place: str) -> Any:
+def converted(table: dict[str, Any], place: str) -> Target:
+    try:
+        return msgspec.convert(table, Target, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, key = str(error).partition(" - at ")
+        problem = problem.replace("Object missing required field", "lacks the key")
+        problem = re.sub(r"`(\w+)( \| null)?`", lambda m: _TOML_TYPES.get(m[1], m[1]), problem)
+        parts = [place, key.strip("`$."), problem[0].lower() + problem[1:]]
+        raise UsageError(": ".join(filter(None, parts))) from None
+
+
+def _key(typed: str, keys: list[str], place: str) -> str:
+    """Hyphens do for underscores, and the singular for the plural."""
+    word = re.sub(r"[- ]", "_", typed.strip().casefold()).replace("behavior", "behaviour")
+    for spelling in (word, f"{word}s", word.removesuffix("s")):
+        if spelling in keys:
+            return spelling
+    if word in Target.__struct_fields__:
+        raise UsageError(f"{place}: the key {typed!r} belongs above the first table of the file")
+    return choose(typed, keys, "key", place)
+
+
+def _trimmed(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_trimmed, value)]
+    return value.strip() if isinstance(value, str) else value
+
+
+def _value(key: str, value: Any, field_type: Any, place: str) -> Any:
     if key in _WORDS:
         return [choose(str(word), _WORDS[key], key.removesuffix("s"), place) for word in value]
     if key in _TABLE_LISTS:
@@ -59,16 +100,40 @@ def _value(key: str, value: Any, place: str) -> Any:
         ]
     if key == "behaviours" and isinstance(value, dict):
         return dict(_behaviour(name, choice, place) for name, choice in value.items())
-    if key == "env" and isinstance(value, dict):
-        return {name: str(int(v)) if isinstance(v, int) else v for name, v in value.items()}
-    if key in ("backend", "device", "launcher") and isinstance(value, str):
-        return value.strip().lower()
-    if key == "torch" and isinstance(value, str):
-        try:
-            SpecifierSet(value)
-        except InvalidSpecifier:
-            raise UsageError(f"{place}: {value!r} is no range such as '>=2.6,<2.14'") from None
+    if key in ("env", "options") and isinstance(value, dict):
+        return {name: _variable(name, text, place) for name, text in value.items()}
+    if key in ("launcher", "leases"):
+        choices = get_args(get_args(field_type)[0]) or get_args(field_type)
+        return choose(str(value), choices, "choice", place)
+    if key in ("backend", "device") and isinstance(value, str):
+        value = value.lower()
+    if key == "torch":
+        _check_range(value, place)
+    if key in _SHAPES:
+        _check_shape(value if isinstance(value, list) else [value], *_SHAPES[key], place)
     return value
+
+
+def _variable(name: str, value: Any, place: str) -> str:
+    if not isinstance(value, str | int | float):
+        raise UsageError(f"{place}: {name}: expected text or a number")
+    text = str(int(value) if isinstance(value, bool) else value)
+    if not name or "=" in name or "\0" in name + text:
+        raise UsageError(f"{place}: {name!r} = {text!r} cannot be a variable")
+    return text
+
+
+def _check_range(value: Any, place: str) -> None:
+    try:
+        SpecifierSet(str(value))
+    except InvalidSpecifier:
+        raise UsageError(f"{place}: {value!r} is no range such as '>=2.6,<2.14'") from None
+
+
+def _check_shape(values: list[Any], pattern: str, example: str, place: str) -> None:
+    for value in values:
+        if isinstance(value, str) and not re.fullmatch(pattern, value):
+            raise UsageError(f"{place}: {value!r} is not of the form {example}")
 
 
 def _behaviour(name: str, choice: Any, place: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from collcheck.targets.target import Target
 from collcheck.worker.protocol import Assignment
 from collcheck.worker.store import open_store
 
@@ -18,6 +19,15 @@ class Adapter:
         self.assignment = assignment
         self.timeout = timedelta(seconds=assignment.group_timeout)
         self.device = self.select_device()
+
+    @classmethod
+    def count_devices(cls, target: Target) -> int:
+        """How many devices this process sees. Called in a probe, which forms no group."""
+        module = getattr(torch, target.device_type, None)
+        if module is None or not hasattr(module, "device_count"):
+            raise RuntimeError(f"torch {torch.__version__} has no torch.{target.device_type}")
+        is_available = getattr(module, "is_available", lambda: True)
+        return int(module.device_count()) if is_available() else 0
 
     def select_device(self) -> torch.device:
         device = torch.device(self.assignment.target.device_of(self.assignment.local_rank))
@@ -73,4 +83,6 @@ class Adapter:
         }
         if self.device.type != "cpu" and hasattr(self.device_module, "get_device_name"):
             facts["device_name"] = str(self.device_module.get_device_name(self.device.index))
+        if caveat := self.assignment.target.caveat:
+            facts["caveat"] = caveat
         return facts | self.versions()

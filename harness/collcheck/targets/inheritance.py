@@ -1,0 +1,33 @@
+"""What a target takes from the one that it extends."""
+
+from typing import Any
+
+import msgspec
+
+from collcheck.targets.target import Target
+
+INHERITABLE = ("supports", "known_defects", "behaviours")
+# These say which target it is, or are facts about one file.
+_NEVER = ("name", "description", "extends", "inherit", "device_files")
+_JOINED = ("imports", "python_path", "supports", "known_defects")
+_MERGED = ("env", "options", "behaviours")
+
+
+def extended(parent: Target, own: dict[str, Any]) -> dict[str, Any]:
+    """The parent's table with a child's laid over it. The child's types are already checked."""
+    tables = own.get("inherit", INHERITABLE if _is_same_backend(parent, own) else ["supports"])
+    left_behind = {*_NEVER, *(set(INHERITABLE) - set(tables))}
+    inherited = {k: v for k, v in msgspec.to_builtins(parent).items() if k not in left_behind}
+    table = inherited | own
+    for key in inherited.keys() & own.keys():
+        if key in _JOINED:
+            table[key] = [*inherited[key], *own[key]]
+        elif key in _MERGED:
+            table[key] = inherited[key] | own[key]
+    return table
+
+
+def _is_same_backend(parent: Target, own: dict[str, Any]) -> bool:
+    """One backend's defects must not excuse another's."""
+    device_type = own.get("device", parent.device).partition(":")[0]
+    return (own.get("backend", parent.backend), device_type) == (parent.backend, parent.device_type)
