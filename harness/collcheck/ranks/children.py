@@ -9,7 +9,9 @@ from pathlib import Path
 
 import psutil
 
+from collcheck.ranks.hosted import seats
 from collcheck.ranks.requests import Exit, Process
+from collcheck.worker.hosted import ROLL
 from collcheck.worker.rank import STACK_SIGNAL
 
 _OUTPUT_LIMIT = 1 << 16
@@ -64,22 +66,21 @@ class Children:
             return False
 
     def stacks(self) -> dict[int, str]:
-        """What each process writes to its log when asked, by its first rank."""
-        alive = self._alive()
-        starts = {pid: os.path.getsize(child.process.log) for pid, child in alive.items()}
-        for pid in alive:
-            with suppress(ProcessLookupError):
-                os.kill(pid, STACK_SIGNAL)
-        deadline, before = time.monotonic() + _STACK_WAIT, None
-        while True:
-            time.sleep(0.05)
-            now = {c.process.ranks[0]: c.output(starts[pid]) for pid, c in alive.items()}
-            if (now == before and all(now.values())) or time.monotonic() > deadline:
-                return now
-            before = now
+        """What each rank writes to its log when asked."""
+        alive, stacks = self._alive(), {}
+        for pid, child in list(alive.items()):
+            if hosted := seats(child.process):
+                del alive[pid]
+                # These share one log, so they are asked one after another.
+                dumps = {each: _dumps({each: child})[each] for each in {s.pid for s in hosted}}
+                stacks |= {seat.rank: seat.stack_in(dumps[seat.pid]) for seat in hosted}
+        return stacks | {alive[pid].process.ranks[0]: dump for pid, dump in _dumps(alive).items()}
 
     def kill(self) -> list[int]:
         """End every child and whatever it started. Returns the ranks that would not die."""
+        for pid, child in self._alive().items():
+            if ROLL in child.process.env:
+                _kill_descendants(pid)  # mpirun gives each of its ranks a process group
         for pid in self._children:
             with suppress(ProcessLookupError, PermissionError):
                 if pid not in self._statuses:
@@ -99,3 +100,26 @@ class Children:
         with suppress(ChildProcessError):
             while (dead := os.waitpid(-1, os.WNOHANG))[0]:
                 self._statuses[dead[0]] = os.waitstatus_to_exitcode(dead[1])
+
+
+def _dumps(children: dict[int, _Child]) -> dict[int, str]:
+    """The stacks that these processes write to their logs, by pid."""
+    starts = {pid: os.path.getsize(child.process.log) for pid, child in children.items()}
+    for pid in children:
+        with suppress(ProcessLookupError):
+            os.kill(pid, STACK_SIGNAL)
+    deadline, before = time.monotonic() + _STACK_WAIT, None
+    while children:
+        time.sleep(0.05)
+        now = {pid: child.output(starts[pid]) for pid, child in children.items()}
+        if (now == before and all(now.values())) or time.monotonic() > deadline:
+            return now
+        before = now
+    return {}
+
+
+def _kill_descendants(pid: int) -> None:
+    with suppress(psutil.Error):
+        for descendant in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                descendant.kill()

@@ -7,18 +7,23 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
 import collcheck
+from collcheck.ranks.hosted import launch_command
 from collcheck.ranks.requests import Inspect, Kill, Launch, Preload, Process, Request, State
 from collcheck.targets.target import Target
 from collcheck.worker.channel import Channel
+from collcheck.worker.hosted import ROLL
 from collcheck.worker.protocol import Assignment
 
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _SERVER_TIMEOUT = 300
+_HOME = str(Path(collcheck.__file__).parent.parent)
+_SET_PATH = f"import sys; sys.path = [*filter(None, sys.path), {_HOME!r}]"
 _ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": _LOOPBACK,
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
@@ -39,16 +44,15 @@ class TooSmallError(Exception):
 
 def python_command(module: str) -> list[str]:
     """Like `python -m`, without the working folder on the path."""
-    home = str(Path(collcheck.__file__).parent.parent)
-    code = (
-        f"import sys; sys.path = [*filter(None, sys.path), {home!r}]; import runpy;"
-        f" runpy.run_module({module!r}, run_name='__main__')"
-    )
+    code = f"{_SET_PATH}; import runpy; runpy.run_module({module!r}, run_name='__main__')"
     return [sys.executable, "-c", code]
 
 
 class Launcher:
     """Holds at most one world at a time."""
+
+    world_env: Mapping[str, str] = {}  # for the ranks of the next world, such as its devices
+    survivors: Sequence[int] = ()  # the ranks that outlived the last kill
 
     def __init__(self, target: Target, logs: Path, group_timeout: float) -> None:
         self._target, self._group_timeout = target, group_timeout
@@ -74,7 +78,7 @@ class Launcher:
 
     def preload(self, module: str) -> bool:
         """Import a module in the server, for all later worlds. False if there is nothing to do."""
-        if module in self._loaded or self._target.launcher != "fork":
+        if module in self._loaded or self._target.launcher not in ("fork", "threads"):
             return False
         if error := self._ask(Preload(module)).error:
             raise UnavailableError(error)
@@ -87,18 +91,18 @@ class Launcher:
         self._worlds += 1
         folder = self._folder / str(self._worlds)
         folder.mkdir()
+        processes = self._processes(size, folder, _free_port())
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(str(folder / "control"))
         listener.listen(size)
-        port = _free_port()
-        self._ask(Launch([self._process(rank, size, folder, port) for rank in range(size)]))
+        self._ask(Launch(processes))
         return listener
 
     def inspect(self, with_stacks: bool = False) -> State:
         return self._ask(Inspect(with_stacks))
 
     def kill(self) -> None:
-        self._ask(Kill())
+        self.survivors = self._ask(Kill()).survivors
         shutil.rmtree(self._folder / str(self._worlds), ignore_errors=True)
 
     def close(self) -> None:
@@ -110,23 +114,52 @@ class Launcher:
             self._server.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    def _processes(self, size: int, folder: Path, port: int) -> list[Process]:
+        if self._target.launcher in ("threads", "mpirun"):
+            return [self._host(size, folder, port)]
+        return [self._process(rank, size, folder, port) for rank in range(size)]
+
     def _process(self, rank: int, size: int, folder: Path, port: int) -> Process:
-        control, store = str(folder / "control"), str(folder / "store")
-        assignment = Assignment(
-            self._target, rank, size, rank, size, control, store, self._group_timeout
-        )
+        assignment = self._assignment(rank, size, folder)
         # What torchrun would set, for backends that read it.
         env = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
-        variables = {name: str(value) for name, value in env.items()}
-        variables |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+        variables = {name: str(value) for name, value in env.items()} | self._variables(port)
         process = Process([rank], str(self._logs / f"ranks={size}" / f"rank{rank}.log"), variables)
         if self._target.launcher == "fork":
             process.assignment = assignment
         else:
-            file = folder / f"rank{rank}.json"
-            file.write_bytes(msgspec.json.encode(assignment))
-            process.command = [*python_command("collcheck.worker"), str(file)]
+            process.command = [*python_command("collcheck.worker"), _stored(assignment, folder)]
         return process
+
+    def _host(self, size: int, folder: Path, port: int) -> Process:
+        """The one process that starts all the ranks. They share its log."""
+        assignment, options = self._assignment(0, size, folder), self._target.options
+        # A killed launcher leaves its files behind, so they go into the world's folder.
+        variables = {ROLL: str(folder / "roll"), "TMPDIR": str(folder)} | self._variables(port)
+        process = Process([*range(size)], str(self._logs / f"ranks={size}" / "all.log"), variables)
+        if self._target.launcher == "threads":
+            if ":" not in options.get("start", ""):
+                raise UnavailableError('launcher = "threads" needs options.start = MODULE:FUNCTION')
+            self.preload(options["start"].partition(":")[0])
+            process.assignment = assignment
+            return process
+        script = folder / "collcheck_rank.py"
+        script.write_text(
+            f"{_SET_PATH}\nfrom collcheck.worker.hosted import serve_launched\n"
+            f"serve_launched({_stored(assignment, folder)!r})\n"
+        )
+        try:
+            process.command = launch_command(options.get("command"), size, str(port), script)
+        except ValueError as error:
+            raise UnavailableError(f"the launch command cannot run: {error}") from None
+        return process
+
+    def _assignment(self, rank: int, size: int, folder: Path) -> Assignment:
+        control, store = str(folder / "control"), str(folder / "store")
+        return Assignment(self._target, rank, size, rank, size, control, store, self._group_timeout)
+
+    def _variables(self, port: int) -> dict[str, str]:
+        return {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), **self.world_env}
 
     def _ask(self, request: Request) -> State:
         try:
@@ -135,6 +168,12 @@ class Launcher:
         except (EOFError, OSError) as error:
             log = self._logs / "server.log"
             raise UnavailableError(f"the fork server stopped answering; see {log}") from error
+
+
+def _stored(assignment: Assignment, folder: Path) -> str:
+    file = folder / f"rank{assignment.rank}.json"
+    file.write_bytes(msgspec.json.encode(assignment))
+    return str(file)
 
 
 def _free_port() -> int:

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from collcheck.ranks.children import Children
 from collcheck.ranks.requests import Inspect, Kill, Launch, Preload, Process, Request, State
-from collcheck.worker import rank
+from collcheck.worker import hosted, rank
 from collcheck.worker.channel import Channel
 
 
@@ -66,7 +66,10 @@ def _become(process: Process) -> None:
     if process.assignment is None:
         os.execvp(process.command[0], process.command)
     rank.prepare_process(process.assignment.local_size)
-    rank.serve(process.assignment)
+    if process.assignment.target.launcher == "threads":
+        hosted.serve_threads(process.assignment)
+    else:
+        rank.serve(process.assignment)
 
 
 if __name__ == "__main__":

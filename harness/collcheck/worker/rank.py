@@ -74,16 +74,24 @@ def _obey(channel: Channel[Order], context: "Context") -> None:
                 while record.raised and not isinstance(later := channel.receive(), Resume):
                     postponed.append(later)
         elif isinstance(order, Run):
-            channel.send(_reply(partial(_call, order, context.rank)))
+            channel.send(_reply(partial(_call, order, context)))
         elif isinstance(order, Leave):
             channel.send(_reply(context.adapter.leave))
             return
 
 
-def _call(order: Run, rank: int) -> object:
+def _call(order: Run, context: "Context") -> object:
     sys.path += [folder for folder in order.python_path if folder not in sys.path]
     function, args = pickle.loads(order.pickled)
-    return function(rank, *args)
+    try:
+        value = function(context.rank, *args)
+    except BaseException:
+        with suppress(Exception):
+            context.adapter.flush()
+        raise
+    # What a lazy device has queued must not become part of the next order's graph.
+    context.adapter.flush()
+    return value
 
 
 def _reply(action: Callable[[], object]) -> Reply:

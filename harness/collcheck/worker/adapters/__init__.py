@@ -1,0 +1,1 @@
+"""The adapters of the built-in targets. Each imports its vendor's package."""

@@ -1,0 +1,81 @@
+"""Ranks on XLA:CPU. Every private call into torch and torch_xla that they need is here.
+
+XLA:CPU's collectives join devices of one process only, so the ranks are threads. They meet
+only if they run the same compiled program, so one must compile it and the others find it cached.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+
+RELEASES = ("2.9.",)  # on which the private calls are known to work
+# Nearly every case compiles a graph, and runs it once.
+_QUICK_COMPILATION = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    " --xla_cpu_parallel_codegen_split_count=1"
+)
+
+
+def run_threads(size: int, serve: Callable[[int], None]) -> None:
+    if not torch_xla.__version__.startswith(RELEASES):
+        releases = ", ".join(f"{release}x" for release in RELEASES)
+        raise RuntimeError(
+            f"several ranks on XLA:CPU need torch_xla {releases}, not {torch_xla.__version__}"
+        )
+    # A collective holds one of the pool's threads for each rank.
+    os.environ["XLA_THREAD_POOL_SIZE"] = str(max(16, 4 * size))
+    _give_each_thread_a_world()
+    _compile_in_turns()
+    devices = xm.get_xla_supported_devices()
+    for device in devices:
+        xm.set_replication(torch.device(device), devices)
+
+    def become(rank: int) -> None:
+        torch_xla.device(rank)
+        with torch.autograd.set_multithreading_enabled(False):
+            serve(rank)
+
+    threads = [threading.Thread(target=become, args=[rank]) for rank in range(size)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def configure(size: int) -> None:
+    """Before the runtime starts. Flags that the user has set come later, and so win."""
+    os.environ["CPU_NUM_DEVICES"] = str(size)
+    os.environ["XLA_FLAGS"] = f"{_QUICK_COMPILATION} {os.environ.get('XLA_FLAGS', '')}"
+
+
+def _give_each_thread_a_world() -> None:
+    from torch.testing._internal.distributed.multi_threaded_pg import _install_threaded_pg
+
+    _install_threaded_pg()
+    torch._C._distributed_c10d._set_thread_isolation_mode(True)
+
+
+def _compile_in_turns() -> None:
+    """Wrap what `torch_xla.sync()` calls, since the backend calls that too."""
+    native, turn = torch_xla._XLAC, threading.Lock()
+    start_graph = native._xla_step_marker
+
+    def start_graph_in_turn(device: str, *args: Any, wait: bool, **kwargs: Any) -> None:
+        own = xm.xla_real_devices([device])
+        # The device's last graph may wait for a peer, which must be able to get its turn.
+        xm.wait_device_ops(own)
+        try:
+            with turn:
+                start_graph(device, *args, wait=False, **kwargs)
+        finally:
+            # Left in place, the token would tie a graph that failed to compile to the next.
+            native._set_all_reduce_token(device, None)
+        if wait:
+            xm.wait_device_ops(own)
+
+    native._xla_step_marker = start_graph_in_turn
