@@ -9,13 +9,16 @@ from collcheck.world import CellWorld
 from .covering import SMALL_SHAPES, one_long_shape, shapes_of_every_band
 
 MAIN = ["all_reduce", "reduce", "reduce_scatter", "reduce_scatter_single"]
+# These reach a backend method that none of MAIN does; the other wrappers share theirs.
+OWN_METHOD = ["all_reduce_coalesced", "functional_reduce_scatter_single"]
 
 
 def is_covered(cell: Cell) -> bool:
     if cell["collective"] in MAIN or cell.tier.name == "full":
         return True
     is_sampled = cell["op"] == "SUM" or cell["dtype"] in ("float32", "int64")
-    return cell.is_main_size and (is_sampled or cell.tier.name != "smoke")
+    is_whole = cell["collective"] in OWN_METHOD and cell.tier.name != "smoke"
+    return cell.is_main_size and (is_sampled or is_whole)
 
 
 @cells("reductions", where=is_covered, collective=REDUCING, dtype=DTYPES, op=OPS)

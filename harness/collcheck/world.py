@@ -164,10 +164,11 @@ class CellWorld(World):
                 breaches = self._book(trial, result, may_refuse)
                 if breaches == [] and not isinstance(result, WorldLostError):
                     yield trial, result
-                if not isinstance(result, WorldLostError) and (raised := _raised(result)):
-                    refusal = next(iter(raised.values())), trial.case
+                if not isinstance(result, WorldLostError) and breaches != []:
+                    is_damaged |= any(seen.overran for r in result if r for seen in r.seen)
+                    if raised := _raised(result):
+                        refusal = next(iter(raised.values())), trial.case
                 rules = {breach.rule for breach in breaches or ()}
-                is_damaged |= "tensor.neighbours" in rules
                 has_stalled = rules & {"call.returns", "handle.completes"}
                 if has_stalled or tally.counts["crash"] >= _CRASHES_PER_CELL:
                     self._supervisor.discard()

@@ -25,6 +25,7 @@ class Crew:
         self.size = size
         self._launcher = launcher
         self._links = Links(launcher.launch(size), size)
+        self._was_refused = False  # then the ranks stop at each step, and a pause would hold them up
 
     def await_start(self, timeout: float) -> list[dict[str, str]]:
         """What each rank says about its environment, once all have joined."""
@@ -42,10 +43,11 @@ class Crew:
         def has_raised() -> bool:
             return any(inbox and inbox[0].raised for inbox in inboxes)
 
-        if backlog > 4 and not all(inboxes):
+        if backlog > 8 and not all(inboxes) and not self._was_refused:
             time.sleep(0.002)  # waking for every record would take the cores from the ranks
         self._wait(lambda: all(inboxes) or has_raised(), timeout)
-        if has_raised():
+        self._was_refused = has_raised()
+        if self._was_refused:
             # Often a healthy rank raises because another has died, so give that time to show.
             self.settle(lambda: all(inbox and inbox[0].raised for inbox in inboxes), 0, _GRACE)
         return [inbox.popleft() if inbox else None for inbox in inboxes]

@@ -46,6 +46,7 @@ class Seen(msgspec.Struct, array_like=True):
     around: Image  # the rest of its buffer
     changed: str = ""  # how its shape, dtype, device, strides or storage changed
     replaced: bool = False  # another tensor took its place in the caller's list
+    overran: bool = False  # stray writes reached an end of the buffer, and may have left it
 
 
 class Raised(msgspec.Struct, array_like=True):

@@ -15,6 +15,7 @@ from collcheck.spec.records import GUARD_BYTES, Image, Seen, TensorPlan
 from collcheck.worker.context import torch_dtype
 
 _CPU = torch.device("cpu")
+_END_BYTES = GUARD_BYTES // 2
 
 
 class DeviceRefusalError(Exception):
@@ -84,7 +85,18 @@ class Buffer:
             return Seen(pieces, b"", changed)
         if not is_on_host:
             self._host.copy_(self._base)
-        return Seen(pieces, self._around(), changed)
+        around = self._around()
+        overran = around != self.plan.guard and self._has_damaged_ends()
+        return Seen(pieces, around, changed, overran=overran)
+
+    def _has_damaged_ends(self) -> bool:
+        pristine, ends = self._pristine(), np.r_[:_END_BYTES, -_END_BYTES:0]
+        return bool((self._raw[ends] != pristine[ends]).any())
+
+    def _pristine(self) -> Array:
+        pristine = np.empty_like(self._raw)
+        fill(pristine, self.plan.guard)
+        return pristine
 
     def _write(self) -> None:
         plan, geometry = self.plan, self._geometry
@@ -106,15 +118,13 @@ class Buffer:
 
     def _around(self) -> Image:
         """The buffer with the tensor's own elements masked by guard bytes."""
-        plan, raw = self.plan, self._raw
+        raw = self._raw
         if self._geometry.is_dense and self._geometry.offset * self._itemsize == GUARD_BYTES:
             before, after = raw.data[:GUARD_BYTES].tobytes(), raw.data[-GUARD_BYTES:].tobytes()
             if before == after:
                 return before
             return fold(np.frombuffer(before + after, np.uint8), GUARD_BYTES, None)
-        pristine = np.empty_like(raw)
-        fill(pristine, plan.guard)
-        self._elements(raw)[...] = self._elements(pristine)
+        self._elements(raw)[...] = self._elements(self._pristine())
         return fold(raw, GUARD_BYTES, row_limit=4)
 
     def _elements(self, raw: Array) -> Array:
