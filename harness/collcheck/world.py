@@ -105,15 +105,23 @@ class CellWorld(World):
             self.refuse(replies.raised)
         return list(replies.values.values())
 
-    def replies(self, function: Callable[..., Any], *args: Any, held: int | None = None) -> Replies:
-        """Like `run`, for checks that look at exceptions or hold a rank back."""
-        replies = run_function(self._supervisor, self.size, function, args, self._timeout, held)
+    def replies(
+        self, function: Callable[..., Any], *args: Any, held: int | None = None, patience: float = 1
+    ) -> Replies:
+        """Like `run`, to look at exceptions, hold a rank back, or scale the deadline."""
+        timeout = self._timeout * patience
+        replies = run_function(self._supervisor, self.size, function, args, timeout, held)
         _raise_suite_fault(replies.raised.values())
         return replies
 
     def require(self, holds: object, rule: str, message: str) -> None:
         """Count one check, which breaks the rule unless it holds."""
         self._tally.add([] if holds else [Breach("wrong", rule, message)])
+
+    def fail(self, outcome: Outcome, rule: str, message: str) -> NoReturn:
+        """Count one check that broke the rule, and end the cell."""
+        self._tally.add([Breach(outcome, rule, message)])
+        raise CellEnded
 
     def refuse(self, raised: dict[int, Raised]) -> NoReturn:
         self._tally.add_refusal(raised, None)
