@@ -17,6 +17,7 @@ from collcheck.targets.validate import converted, validated
 def load_target(name_or_path: str) -> Target:
     path, name = locate(name_or_path)
     target = _load(path, name, ())
+    target.source = name_or_path
     if path.parent != BUILTIN and target.name.casefold() in builtin_targets():
         _keep_off_builtin_name(target, path)
     return target

@@ -20,6 +20,7 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     device: str = "cpu"  # may hold {local_rank}
     imports: list[str] = []
     description: str = ""
+    source: str = ""  # what --target was given: a name or a path
     caveat: str = ""  # shown wherever the target is, such as "not yet run on hardware"
     remedy: str = ""  # what to do when the target is unavailable
     env: dict[str, str] = {}
