@@ -53,9 +53,13 @@ def checked_loop(world, lengths):
 
 def compare(world, name, lengths):
     """The two loops take turns, so that a drifting machine treats them alike."""
-    pairs = [(max(world.run(bare_loop, lengths)), checked_loop(world, lengths)) for _ in range(ROUNDS)]
+    pairs = [
+        (max(world.run(bare_loop, lengths)), checked_loop(world, lengths)) for _ in range(ROUNDS)
+    ]
     bare, checked = (statistics.median(each) / len(lengths) for each in zip(*pairs, strict=True))
-    print(f"{name}: bare {bare * 1e3:.2f} ms, checked {checked * 1e3:.2f} ms, {checked / bare:.2f}x")
+    print(
+        f"{name}: bare {bare * 1e3:.2f} ms, checked {checked * 1e3:.2f} ms, {checked / bare:.2f}x"
+    )
 
 
 if __name__ == "__main__":

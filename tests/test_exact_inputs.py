@@ -26,7 +26,12 @@ def exact_pool(name, op, ranks, seed=0, factor=2.0, columns=COLUMNS):
 
 @pytest.mark.parametrize(("dtype", "op"), PAIRS)
 @settings(max_examples=6)
-@given(st.integers(1, 17), st.integers(0, 999), st.sampled_from([2.0, 0.5, -4.0]), st.randoms(use_true_random=True))
+@given(
+    st.integers(1, 17),
+    st.integers(0, 999),
+    st.sampled_from([2.0, 0.5, -4.0]),
+    st.randoms(use_true_random=True),
+)
 def test_every_order_is_accepted(dtype, op, ranks, seed, factor, random):
     factor = factor if DTYPES[dtype].is_inexact else 2.0
     pool = exact_pool(dtype, op, ranks, seed, factor)

@@ -160,7 +160,8 @@ class CellWorld(World):
         self._supervisor.discard()
 
     def _timeout_of(self, case: Case | None) -> float:
-        limit = _KNOWN_STALL_TIMEOUT if self._tally.expects_a_stall(case) else math.inf
+        short = float(self.target.options.get("stall_timeout", _KNOWN_STALL_TIMEOUT))
+        limit = short if self._tally.expects_a_stall(case) else math.inf
         return min(self.settings.case_timeout, limit)
 
     def _judged(self, cases: Iterable[Case], may_refuse: bool) -> Iterator[tuple[Trial, Records]]:

@@ -25,7 +25,9 @@ class Crew:
         self.size = size
         self._launcher = launcher
         self._links = Links(launcher.launch(size), size)
-        self._was_refused = False  # then the ranks stop at each step, and a pause would hold them up
+        self._was_refused = (
+            False  # then the ranks stop at each step, and a pause would hold them up
+        )
 
     def await_start(self, timeout: float) -> list[dict[str, str]]:
         """What each rank says about its environment, once all have joined."""

@@ -18,6 +18,7 @@ RULES = {
         "The `get_rank`, `get_world_size` and `get_backend` docstrings",
     ),
     "world.device": Rule("Each rank's tensors lie on the device that its target names.", _POLICY),
+    "world.served": Rule("Calls are served by the module that the target names.", _POLICY),
     "world.start": Rule("Every rank joins the world, in time and alive.", _POLICY),
     "world.teardown": Rule("Every rank leaves the world and exits cleanly, in time.", _POLICY),
     "call.returns": Rule("Every call returns or raises within its deadline.", _POLICY),

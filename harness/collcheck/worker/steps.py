@@ -29,6 +29,8 @@ class _Attempt:
                 for plan in step.tensors
                 if not plan.returned
             }
+            if step.case.layout != "contiguous":
+                context.adapter.flush()  # on a lazy device, making a view is no part of the call
         except Exception as error:
             is_refusal = isinstance(error, MissingApiError | DeviceRefusalError)
             self.raised = summarised(error, not is_refusal and context.device.type == "cpu")

@@ -48,7 +48,9 @@ class Buffer:
         self.plan, self._dtype_name = plan, dtype_name
         self._itemsize = DTYPES[dtype_name].size
         self._layout = LAYOUTS[plan.layout]
-        self._geometry = _geometry(plan.shape, plan.layout, len(plan.guard) // self._itemsize)
+        # An XLA view is a copy, kept in step by further graphs: guards would test only those.
+        self._guard = b"" if device.type == "xla" and plan.layout == "contiguous" else plan.guard
+        self._geometry = _geometry(plan.shape, plan.layout, len(self._guard) // self._itemsize)
         self._owns_storage = self._geometry.is_dense and not self._geometry.offset
         shape = plan.shape if self._owns_storage else self._geometry.length
         self._host = torch.empty(shape, dtype=torch_dtype(dtype_name))
@@ -81,10 +83,12 @@ class Buffer:
             pieces = _folded(self._raw[begin:], self.plan, row_limit)
         else:
             pieces = read_values(self.tensor, self.plan, row_limit)
-        if not self.plan.guard:
-            return Seen(pieces, b"", changed)
+        if not self._guard:
+            return Seen(pieces, self.plan.guard, changed)
         if not is_on_host:
             self._host.copy_(self._base)
+            if self._is_parted_from_base(pieces, row_limit):
+                changed = changed or "holds other values than the tensor of which it is a view"
         around = self._around()
         overran = around != self.plan.guard and self._has_damaged_ends()
         return Seen(pieces, around, changed, overran=overran)
@@ -98,14 +102,19 @@ class Buffer:
         fill(pristine, self.plan.guard)
         return pristine
 
+    def _is_parted_from_base(self, pieces: list[Image], row_limit: int | None) -> bool:
+        """Only where views are emulated can a result reach a view and not its base."""
+        can_part = self.tensor.is_xla and self.plan.layout != "expanded"
+        return can_part and pieces != read_values(self._view(self._host), self.plan, row_limit)
+
     def _write(self) -> None:
         plan, geometry = self.plan, self._geometry
         size = sum(plan.sizes)
         begin = geometry.offset * self._itemsize
-        if geometry.is_dense and begin == len(plan.guard):
-            if plan.guard:
+        if geometry.is_dense and begin == len(self._guard):
+            if self._guard:
                 raw = self._raw.data
-                raw[:begin] = raw[begin + size :] = plan.guard
+                raw[:begin] = raw[begin + size :] = self._guard
             _fill_pieces(self._raw[begin:], plan)
             return
         fill(self._raw, plan.guard or b"\0")
