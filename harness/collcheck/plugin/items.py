@@ -15,8 +15,8 @@ from collcheck.spec.cells import Cell
 RUNNER = pytest.StashKey[Runner]()
 
 
-def item_label(target: str, cell: Cell) -> str:
-    return f"[{printable(target)}:{cell.id}]"
+def label_of(target: str, cell_id: str) -> str:
+    return f"[{printable(target)}:{cell_id}]"
 
 
 class CellItem(pytest.Item):

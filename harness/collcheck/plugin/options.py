@@ -1,6 +1,7 @@
 """The options of a run, the same for pytest and for `collcheck run`, and reading them."""
 
 import math
+import secrets
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -32,12 +33,15 @@ OPTIONS = [
     Option("--ranks", "N,N", "World sizes. Default: 1,2,3,4 and all devices; smoke: 3."),
     Option("--tier", "smoke|standard|full", "How much to cover. Default: standard."),
     Option("--select", "GLOB", "Only the cells whose id matches; may repeat.", "repeated"),
-    Option("--seed", "N", "Chooses the data. Default: 0."),
+    Option("--seed", "N", "Chooses the data. Default: 0, or a fresh one with --explore."),
     Option("--case-timeout", "SECONDS", "The deadline of one call. Default: 30."),
     Option("--out", "DIR", "The run's folder. Default: a new one under reports/runs/."),
     Option("--overwrite", None, "Replace a run that --out already holds.", "switch"),
+    Option("--resume", None, "Finish the run that --out holds.", "switch"),
+    Option("--redact", None, "Store no host names, user names or paths.", "switch"),
+    Option("--strict", None, "Fail on a known defect that is stale or has expired.", "switch"),
     Option("--no-known-defects", None, "Count known defects as new failures.", "switch"),
-    Option("--explore", None, "Draw the properties' examples afresh, not from --seed.", "switch"),
+    Option("--explore", None, "Draw more examples, and other ones for each seed.", "switch"),
     Option("--object-gather", "MODULE:FUNCTION", "Also check this all-gather of objects."),
     Option("--ddp-wrapper", "MODULE:CLASS", "Also check this DistributedDataParallel subclass."),
     Option("--topology", "FILE", "Also check the task groups of this YAML file."),
@@ -49,15 +53,18 @@ def read_settings(given: Mapping[str, Any]) -> Settings:
     tier = choose(given.get("tier") or "standard", list(TIERS), "tier", "--tier")
     sizes = None if given.get("ranks") is None else _sizes(given["ranks"])
     choice = choose_targets(given.get("target") or (), sizes, TIERS[tier])
+    usual_seed = secrets.randbelow(10**9) if given.get("explore") else 0
     settings = Settings(
         targets=choice.targets,
         target_choice=choice.why,
         ranks=choice.ranks,
         tier=tier,
         select=list(given.get("select") or ()),
-        seed=_whole_number(given.get("seed") or "0", "--seed", 0, 2**63 - 1),
+        seed=_whole_number(given.get("seed") or str(usual_seed), "--seed", 0, 2**63 - 1),
         case_timeout=_seconds(given.get("case_timeout") or "30"),
         known_defects=not given.get("no_known_defects"),
+        strict=bool(given.get("strict")),
+        redact=bool(given.get("redact")),
         explore=bool(given.get("explore")),
     )
     return with_user_subjects(settings, given)

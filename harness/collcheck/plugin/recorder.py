@@ -1,12 +1,9 @@
 """The main process's part: the run's folder, its journal, progress, the report and exit status."""
 
-import datetime
 import os
 import signal
-import sys
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,33 +13,33 @@ from _pytest.terminal import TerminalReporter
 
 import collcheck
 from collcheck.plugin.catalogue import planned
-from collcheck.plugin.items import item_label
+from collcheck.plugin.items import label_of
 from collcheck.plugin.progress import Progress
-from collcheck.render.files import write_report
+from collcheck.plugin.record import Record
+from collcheck.plugin.request import Request
 from collcheck.render.terminal import summary
 from collcheck.render.text import printable
-from collcheck.results import folder as run_folder
-from collcheck.results.journal import Began, Checked, Ended, Entry, Journal, Stopped, report_of
-from collcheck.results.model import Report, Result, Run
-from collcheck.results.settings import Settings
+from collcheck.results.journal import Checked, Entry, Stopped
+from collcheck.results.model import Report, Result
 from collcheck.spec.words import UsageError
 
-_LIBRARIES = ("numpy", "ml_dtypes", "hypothesis", "pytest")
 _decode_entries = msgspec.json.Decoder(list[Entry]).decode
 
 
 class Recorder:
     """Inert in a session that holds no cells, such as one of a user's own tests."""
 
-    def __init__(self, config: pytest.Config, settings: Settings, folder: Path) -> None:
-        self._config, self._settings, self._folder = config, settings, folder
-        self._journal: Journal | None = None
+    def __init__(
+        self, config: pytest.Config, request: Request, end_ranks: Callable[[], None]
+    ) -> None:
+        self._config, self._request, self._end_ranks = config, request, end_ranks
+        self._record: Record | None = None
         self._progress: Progress | None = None
         self._report: Report | None = None
         self._worker_pids: list[int] = []
 
     def pytest_report_header(self) -> str:
-        settings = self._settings
+        settings = self._request.settings
         targets = "; ".join(f"{name} on {sizes} ranks" for name, sizes in settings.ranks.items())
         return printable(
             f"collcheck {collcheck.__version__}: {targets} ({settings.target_choice}),"
@@ -55,7 +52,7 @@ class Recorder:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
-        if self._journal is None:
+        if self._record is None:
             self._begin(ids)
 
     @pytest.hookimpl(optionalhook=True)
@@ -64,10 +61,13 @@ class Recorder:
         self._worker_pids.append(channel.receive())
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if self._journal is None or "collcheck" not in report.__dict__:
+        if self._record is None or "collcheck" not in report.__dict__:
             return
         for entry in _decode_entries(report.__dict__.pop("collcheck")):
-            self._journal.append(entry)
+            try:
+                self._record.add(entry)
+            except UsageError as error:
+                pytest.exit(printable(str(error)), returncode=2)
             if self._progress and isinstance(entry, Checked):
                 self._progress.add(entry.result)
 
@@ -78,59 +78,58 @@ class Recorder:
         return (category, "", "") if self._progress else (category, letter, word)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        if self._journal is None:
+        if self._record is None:
             return
-        self._journal.append(Stopped(str(excinfo.value) or "interrupted"))
+        self._record.add(Stopped(str(excinfo.value) or "interrupted"))
         for pid in self._worker_pids:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._journal is None:
+        if self._record is None:
             return
-        self._journal.append(Ended(_now()))
-        self._journal.close()
-        self._report = report_of(self._journal.entries)
-        write_report(self._report, self._folder)
+        self._end_ranks()
+        self._report = self._record.end()
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:  # nothing was left to resume
+            session.exitstatus = 0
         if self._report.exit_status or session.exitstatus not in (0, 1):
             session.exitstatus = self._report.exit_status or 2
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
         if self._report:
             terminalreporter.write_sep("=", "collcheck")
-            terminalreporter.write_line(summary(self._report, self._folder))
+            terminalreporter.write_line(summary(self._report, Path(self._request.folder)))
 
     def _begin(self, node_ids: Iterable[str]) -> None:
         labels = [node_id[node_id.find("[") :] for node_id in node_ids]
-        if not any("/ranks=" in label for label in labels):
-            return
-        collected = set(labels)
-        plan = [
-            Result.planned(target, cell)
-            for target, cell, _ in planned(self._settings)
-            if item_label(target, cell) in collected
-        ]
-        if not plan:
-            return
+        cells = {label for label in labels if "/ranks=" in label}
+        record = Record(self._request)
         try:
-            run_folder.claim(self._folder, self._config.getoption("collcheck_overwrite"))
+            if self._request.remaining is not None:
+                record.resume()
+            elif not cells or not self._begin_afresh(record, cells):
+                return
         except UsageError as error:
             pytest.exit(printable(str(error)), returncode=2)
-        self._journal = Journal(self._folder)
-        self._journal.append(Began(self._run(), plan))
+        self._record = record
         signal.signal(signal.SIGTERM, _interrupt)
-        if len(plan) == len(labels):
-            self._take_over_the_terminal(len(plan))
+        if len(cells) == len(labels):
+            self._take_over_the_terminal(len(cells))
 
-    def _run(self) -> Run:
-        return Run(
-            collcheck=collcheck.__version__,
-            command=[Path(sys.argv[0]).name, *map(printable, sys.argv[1:])],
-            started=_now(),
-            settings=self._settings,
-            libraries={name: version(name) for name in _LIBRARIES},
-        )
+    def _begin_afresh(self, record: Record, labels: set[str]) -> bool:
+        """False if none of the labels is a cell's after all."""
+        asked = [(target, cell) for target, cell, _ in planned(self._request.settings)]
+        plan = [Result.planned(t, cell) for t, cell in asked if label_of(t, cell.id) in labels]
+        narrowed = self._request.narrowed
+        if left_out := len(asked) - len(plan):
+            narrowed = [
+                *narrowed,
+                f"pytest's -k, -m, --deselect or paths left out {left_out} cells",
+            ]
+        if plan:
+            record.begin(plan, narrowed, self._config.getoption("collcheck_overwrite"))
+        return bool(plan)
 
     def _take_over_the_terminal(self, cells: int) -> None:
         """The summary replaces pytest's list of failures, unless -v asks for every cell."""
@@ -147,7 +146,3 @@ class Recorder:
 
 def _interrupt(number: int, frame: object) -> None:
     raise KeyboardInterrupt(f"ended by {signal.Signals(number).name}")
-
-
-def _now() -> str:
-    return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")

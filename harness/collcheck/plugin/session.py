@@ -5,51 +5,51 @@ import sys
 import threading
 import time
 from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pytest
 
-from collcheck.plugin.catalogue import cells_of, check_selection, grid_of
-from collcheck.plugin.items import RUNNER, CellItem, item_label
-from collcheck.plugin.options import OPTIONS, read_settings
+from collcheck.plugin.catalogue import cells_of, grid_of
+from collcheck.plugin.items import RUNNER, CellItem, label_of
+from collcheck.plugin.options import OPTIONS
 from collcheck.plugin.recorder import Recorder
+from collcheck.plugin.request import Request, read_request
 from collcheck.plugin.runner import Runner
 from collcheck.ranks.capacity import parallel_worlds
 from collcheck.render.text import printable
-from collcheck.results.folder import LOGS, check_vacant, new_folder_name
-from collcheck.results.settings import Settings
+from collcheck.results.folder import LOGS
 from collcheck.spec.words import UsageError
 from collcheck.world import World
 
-_REQUEST = pytest.StashKey[tuple[Settings, Path]]()
+_REQUEST = pytest.StashKey[Request]()
+_RANKS = pytest.StashKey[ExitStack]()
 _ACTIONS = {"value": "store", "repeated": "append", "switch": "store_true"}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("collcheck")
     for option in OPTIONS:
+        if option.flag == "--strict":  # pytest has this flag already, and it serves both
+            continue
         metavar = {"metavar": option.metavar} if option.metavar else {}
         dest, action = f"collcheck_{option.name}", _ACTIONS[option.kind]
         group.addoption(option.flag, dest=dest, action=action, help=option.help, **metavar)
 
 
-def _request(config: pytest.Config) -> tuple[Settings, Path]:
-    """The run's settings and folder. The main process reads them, and hands them to workers."""
-    if _REQUEST in config.stash:
-        return config.stash[_REQUEST]
-    if handed := getattr(config, "workerinput", {}).get("collcheck"):
-        return msgspec.json.decode(handed[0], type=Settings), Path(handed[1])
-    given = {option.name: config.getoption(f"collcheck_{option.name}") for option in OPTIONS}
-    folder = Path(given["out"] or new_folder_name()).expanduser().absolute()
-    try:
-        settings = read_settings(given)
-        check_selection(settings)
-        check_vacant(folder, given["overwrite"])
-    except UsageError as error:
-        pytest.exit(printable(str(error)), returncode=2)
-    return config.stash.setdefault(_REQUEST, (settings, folder))
+def _request(config: pytest.Config) -> Request:
+    if _REQUEST not in config.stash:
+        handed = getattr(config, "workerinput", {}).get("collcheck")
+        given = {each.name: config.getoption(f"collcheck_{each.name}", None) for each in OPTIONS}
+        given["strict"] = config.getoption("strict", False)
+        try:
+            request = msgspec.json.decode(handed, type=Request) if handed else read_request(given)
+        except UsageError as error:
+            pytest.exit(printable(str(error)), returncode=2)
+        config.stash[_REQUEST] = request
+    return config.stash[_REQUEST]
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -66,21 +66,28 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
         return None
-    settings, _ = _request(config)
+    settings = _request(config).settings
     workers = parallel_worlds(max(max(sizes) for sizes in settings.ranks.values()))
     return workers if workers > 1 else 0  # one worker would only add a process
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "ranks(*sizes): the sizes that the `world` fixture takes")
-    settings, folder = _request(config)
+    request = _request(config)
     worker = getattr(config, "workerinput", {}).get("workerid")
-    runner = config.stash[RUNNER] = Runner(settings, folder / LOGS / (worker or "main"))
-    config.add_cleanup(runner.close)
+    runner = config.stash[RUNNER] = Runner(request.settings, Path(request.logs, worker or "main"))
+    ranks = config.stash[_RANKS] = ExitStack()
+    ranks.callback(runner.close)
+    config.add_cleanup(ranks.close)
     if worker:
         threading.Thread(target=_die_with_parent, args=[os.getppid()], daemon=True).start()
     else:
-        config.pluginmanager.register(Recorder(config, settings, folder))
+        config.pluginmanager.register(Recorder(config, request, ranks.close))
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """A worker's logs must be complete before the main process takes their checksums."""
+    session.config.stash[_RANKS].close()
 
 
 def _die_with_parent(parent: int) -> None:
@@ -92,8 +99,7 @@ def _die_with_parent(parent: int) -> None:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    settings, folder = _request(node.config)
-    node.workerinput["collcheck"] = [msgspec.json.encode(settings), str(folder)]
+    node.workerinput["collcheck"] = msgspec.json.encode(_request(node.config))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -102,13 +108,14 @@ def pytest_pycollect_makeitem(
 ) -> list[CellItem] | None:
     if not name.startswith("test") or grid_of(obj) is None:
         return None
-    settings = collector.config.stash[RUNNER].settings
+    request = _request(collector.config)
     return [
         CellItem.from_parent(
-            collector, name=name + item_label(target, cell), target=target, cell=cell, check=obj
+            collector, name=name + label_of(target, cell.id), target=target, cell=cell, check=obj
         )
-        for target in settings.ranks
-        for cell in cells_of(obj, settings, target)
+        for target in request.settings.ranks
+        for cell in cells_of(obj, request.settings, target)
+        if request.remaining is None or label_of(target, cell.id) in request.remaining
     ]
 
 

@@ -3,17 +3,20 @@
 import secrets
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
-from collcheck.results.journal import JOURNAL
+from collcheck.results.journal import JOURNAL, lock
 from collcheck.spec.words import UsageError
 
 REPORT = "report.json"
 JUNIT = "junit.xml"
 HTML = "report.html"
 SUMMARY = "summary.md"
+CHECKSUMS = "SHA256SUMS"
 LOGS = "rank-logs"
-_FILES = (JOURNAL, REPORT, JUNIT, HTML, SUMMARY)
+_DERIVED = (REPORT, JUNIT, HTML, SUMMARY, CHECKSUMS)
+_FILES = (JOURNAL, *_DERIVED)
 
 
 def new_folder_name() -> Path:
@@ -24,7 +27,28 @@ def check_vacant(folder: Path, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"--out: {folder} is a file, not a folder")
     if not overwrite and any((folder / name).exists() for name in _FILES):
-        raise UsageError(f"--out: {folder} holds another run; add --overwrite to replace it")
+        raise UsageError(
+            f"--out: {folder} holds another run; add --overwrite to replace it,"
+            " or --resume to finish it"
+        )
+    check_idle(folder)
+
+
+def check_idle(folder: Path) -> None:
+    with suppress(OSError), (folder / JOURNAL).open("rb") as journal:
+        lock(journal, folder)
+
+
+def own_files(folder: Path) -> list[Path]:
+    """What a run wrote, as against whatever else the folder holds."""
+    paths = [*(folder / name for name in _FILES), *sorted((folder / LOGS).rglob("*"))]
+    return [path for path in paths if path.is_file()]
+
+
+def reopen(folder: Path) -> None:
+    """Remove what would be out of date if the run, once resumed, were killed again."""
+    for name in _DERIVED:
+        (folder / name).unlink(missing_ok=True)
 
 
 def claim(folder: Path, overwrite: bool) -> None:

@@ -1,14 +1,17 @@
 """A run's journal: one line of JSON for each thing learnt, appended as it arrives."""
 
-from collections.abc import Iterable
+import fcntl
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
-from collcheck.results.model import SCHEMA, Report, Result, Run, Verdict
+from collcheck.results.model import SCHEMA, Report, Result, Run, Verdict, Waiver
 from collcheck.spec.behaviours import MIXED
 from collcheck.spec.outcomes import FAILURES
+from collcheck.spec.words import UsageError
 
 JOURNAL = "results.jsonl"
 
@@ -36,15 +39,23 @@ class Stopped(msgspec.Struct, tag=True):
 
 class Ended(msgspec.Struct, tag=True):
     time: str
+    waivers: list[Waiver] = []
 
 
-Entry = Began | Met | Checked | Stopped | Ended
+class Resumed(msgspec.Struct, tag=True):
+    time: str
+
+
+Entry = Began | Met | Checked | Stopped | Ended | Resumed
 
 
 class Journal:
-    def __init__(self, folder: Path) -> None:
-        self.entries: list[Entry] = []
+    def __init__(self, folder: Path, earlier: Sequence[Entry] = ()) -> None:
+        self.entries = list(earlier)
         self._file = (folder / JOURNAL).open("ab", buffering=0)
+        lock(self._file, folder)
+        if earlier:  # a kill may have torn the last line
+            self._file.truncate((folder / JOURNAL).read_bytes().rfind(b"\n") + 1)
 
     def append(self, entry: Entry) -> None:
         self.entries.append(entry)
@@ -54,6 +65,15 @@ class Journal:
         self._file.close()
 
 
+def lock(journal: IO[bytes], folder: Path) -> None:
+    """Held for as long as the file is open, so a killed run holds none."""
+    with suppress(OSError):  # some network file systems have no locks
+        try:
+            fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"--out: the run in {folder} is still going") from None
+
+
 def report_of(entries: Iterable[Entry]) -> Report:
     """Planned cells that have no result are `not_run`."""
     began, *rest = entries
@@ -61,6 +81,7 @@ def report_of(entries: Iterable[Entry]) -> Report:
     run = msgspec.structs.replace(began.run)
     results = {(result.target, result.id): result for result in began.plan}
     environment: dict[str, dict[str, Any]] = {target.name: {} for target in run.settings.targets}
+    waivers: list[Waiver] = []
     for entry in rest:
         if isinstance(entry, Checked):
             results[entry.result.target, entry.result.id] = entry.result
@@ -71,25 +92,29 @@ def report_of(entries: Iterable[Entry]) -> Report:
         elif isinstance(entry, Stopped):
             run.stopped = run.stopped or entry.reason
         elif isinstance(entry, Ended):
-            run.finished = entry.time
+            run.finished, waivers = entry.time, entry.waivers
+        elif isinstance(entry, Resumed):
+            run.resumed, run.finished, run.stopped = [*run.resumed, entry.time], None, None
     if run.finished is None:
         run.stopped = run.stopped or "the run was killed, or is still going"
     listed = list(results.values())
     return Report(
-        verdict=verdict_of(listed, run),
+        verdict=verdict_of(listed, run, waivers),
         run=run,
         environment=environment,
         behaviours={name: _behaviours(name, listed) for name in environment},
+        waivers=waivers,
         results=listed,
     )
 
 
-def verdict_of(results: list[Result], run: Run) -> Verdict:
+def verdict_of(results: list[Result], run: Run, waivers: list[Waiver]) -> Verdict:
     checked = {r.target for r in results if r.counts.get("pass") or r.outcome in FAILURES}
     has_unchecked_target = any(target.name not in checked for target in run.settings.targets)
     if run.stopped or has_unchecked_target or any(result.cut_short for result in results):
         return "incomplete"
-    if any(result.is_new_failure for result in results):
+    has_stale_waiver = run.settings.strict and any(waiver.staleness for waiver in waivers)
+    if has_stale_waiver or any(result.is_new_failure for result in results):
         return "fail"
     return "pass_with_known_defects" if any(result.known for result in results) else "pass"
 

@@ -1,5 +1,6 @@
 """The shape of report.json."""
 
+import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -10,6 +11,7 @@ from collcheck.spec.outcomes import FAILURES, Breach, Outcome
 
 SCHEMA = 1
 Verdict = Literal["pass", "pass_with_known_defects", "fail", "incomplete"]
+WaiverStatus = Literal["seen", "not_tried", "passes", "matches_nothing", "expired"]
 
 
 class Result(msgspec.Struct, kw_only=True):
@@ -45,15 +47,42 @@ class Result(msgspec.Struct, kw_only=True):
         return self.outcome in FAILURES and not self.known
 
 
+class Waiver(msgspec.Struct, kw_only=True):
+    """A known defect that was in force, and what the run made of it."""
+
+    target: str
+    entry: int  # its index among the target's known defects
+    reason: str
+    link: str = ""
+    ticket: str = ""
+    expires: datetime.date | None = None
+    status: WaiverStatus
+    cells: int  # in which it was seen
+
+    @property
+    def staleness(self) -> str | None:
+        """Why the entry should go or be renewed, if it should."""
+        return {
+            "passes": "now passes",
+            "matches_nothing": "matches no cell",
+            "expired": f"expired on {self.expires}",
+        }.get(self.status)
+
+
 class Run(msgspec.Struct, kw_only=True):
     """How and when the results came about."""
 
     collcheck: str
+    suite: str = ""  # a digest of the source of the harness and the suites
     command: list[str]
     started: str
     finished: str | None = None
+    resumed: list[str] = []  # when
     settings: Settings
+    narrowed: list[str] = []  # each way in which it was asked for less than its tier
+    system: str = ""
     libraries: dict[str, str] = {}
+    variables: dict[str, str] = {}  # of the environment, those on the allow-list
     stopped: str | None = None  # why the run was cut short
 
 
@@ -63,7 +92,13 @@ class Report(msgspec.Struct, kw_only=True):
     run: Run
     environment: dict[str, dict[str, Any]]  # by target
     behaviours: dict[str, dict[str, str]]  # by target
+    waivers: list[Waiver] = []
     results: list[Result]
+
+    @property
+    def stale_waivers(self) -> list[Waiver]:
+        """These fail a strict run."""
+        return [waiver for waiver in self.waivers if waiver.staleness]
 
     @property
     def exit_status(self) -> int:

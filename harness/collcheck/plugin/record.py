@@ -1,0 +1,74 @@
+"""Keeping the record of a run: from the first line of its journal to its checksums."""
+
+import sys
+from pathlib import Path
+
+import collcheck
+from collcheck.plugin.coverage import suite_digest
+from collcheck.plugin.request import Request
+from collcheck.plugin.resumption import check_environment
+from collcheck.plugin.waivers import waivers_of
+from collcheck.render.files import write_report
+from collcheck.render.text import printable
+from collcheck.results import folder as run_folder
+from collcheck.results import provenance
+from collcheck.results.checksums import seal
+from collcheck.results.journal import JOURNAL, Began, Ended, Entry, Journal, Met, Resumed, report_of
+from collcheck.results.model import Report, Result, Run
+from collcheck.results.redaction import Redactor
+from collcheck.results.store import load_journal
+
+
+class Record:
+    def __init__(self, request: Request) -> None:
+        self._request, self._folder = request, Path(request.folder)
+        self._redactor = Redactor(request.paths) if request.settings.redact else None
+        self._earlier: Report | None = None
+
+    def begin(self, plan: list[Result], narrowed: list[str], overwrite: bool) -> None:
+        run_folder.claim(self._folder, overwrite)
+        self._journal = Journal(self._folder)
+        run = Run(
+            collcheck=collcheck.__version__,
+            suite=suite_digest(),
+            command=[_program(), *map(printable, sys.argv[1:])],
+            started=provenance.now(),
+            settings=provenance.storable(self._request.settings),
+            narrowed=narrowed,
+            system=provenance.system(),
+            libraries=provenance.libraries(),
+            variables=provenance.variables(),
+        )
+        self._journal.append(Began(self._redactor.of(run) if self._redactor else run, plan))
+
+    def resume(self) -> None:
+        entries = load_journal(self._folder / JOURNAL)
+        self._journal, self._earlier = Journal(self._folder, entries), report_of(entries)
+        run_folder.reopen(self._folder)
+        self._journal.append(Resumed(provenance.now()))
+
+    def add(self, entry: Entry) -> None:
+        if self._redactor:
+            for rank in entry.environment["ranks"] if isinstance(entry, Met) else ():
+                self._redactor.learn_host(rank["host"])
+            entry = self._redactor.of(entry, addresses=not isinstance(entry, Met))
+        if self._earlier and isinstance(entry, Met):
+            check_environment(self._earlier.environment[entry.target], entry.environment)
+        self._journal.append(entry)
+
+    def end(self) -> Report:
+        waivers = waivers_of(report_of(self._journal.entries))
+        self._journal.append(Ended(provenance.now(), waivers))
+        report = report_of(self._journal.entries)
+        if self._redactor:
+            self._redactor.move_logs(Path(self._request.logs), self._folder / run_folder.LOGS)
+        write_report(report, self._folder)
+        seal(self._folder)
+        self._journal.close()
+        return report
+
+
+def _program() -> str:
+    """`python -m NAME` runs NAME/__main__.py."""
+    path = Path(sys.argv[0])
+    return path.parent.name if path.stem == "__main__" else path.name

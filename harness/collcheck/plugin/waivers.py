@@ -1,0 +1,103 @@
+"""Reviewing a target's known defects after a run: which were seen, and which are stale."""
+
+import datetime
+from collections.abc import Iterable
+from functools import cached_property
+
+from collcheck.plugin.catalogue import checks, grid_of
+from collcheck.plugin.coverage import cell_of, required, sizes_named
+from collcheck.results.model import Report, Waiver, WaiverStatus
+from collcheck.spec import patterns
+from collcheck.spec.cells import Cell
+from collcheck.spec.tiers import TIERS
+from collcheck.targets.declarations import KnownDefect, Scope
+
+
+def waivers_of(report: Report) -> list[Waiver]:
+    settings = report.run.settings
+    return [
+        waiver
+        for target in (settings.targets if settings.known_defects else [])
+        for waiver in Review(report, target.name).waivers(target.known_defects)
+    ]
+
+
+def reach(defect: KnownDefect, cells: Iterable[Cell]) -> list[Cell]:
+    """The cells that an entry is about. If its axes are no cell's own, those whose cases may."""
+    cells = list(cells)
+    if named := [cell for cell in cells if defect.covers(cell, None)]:
+        return named
+    by_id = Scope(cells=defect.cells, ranks=defect.ranks)
+    axes = {"collective": defect.collectives, "dtype": defect.dtypes, "op": defect.ops}
+    axes |= {"layout": defect.layouts, "side": defect.sides, "form": defect.forms}
+    return [
+        cell
+        for cell in cells
+        if all(not listed or cell[axis] in (None, *listed) for axis, listed in axes.items())
+        and by_id.covers(cell, None)
+    ]
+
+
+class Review:
+    """Of one target's results."""
+
+    def __init__(self, report: Report, target: str) -> None:
+        self._settings, self._target = report.run.settings, target
+        self._day = datetime.date.fromisoformat(report.run.started[:10])
+        self.environment = report.environment[target]
+        self.results = [result for result in report.results if result.target == target]
+        self.run_ids = {r.id for r in self.results if r.calls and not r.counts.get("not_run")}
+
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        return required(self._settings, self._target)
+
+    def waivers(self, defects: Iterable[KnownDefect]) -> list[Waiver]:
+        return [
+            self._waiver(entry, defect)
+            for entry, defect in enumerate(defects)
+            if defect.applies_to(self.environment)
+        ]
+
+    def excused_by(self, defect: KnownDefect) -> set[str]:
+        return {
+            result.id
+            for result in self.results
+            for breach in result.breaches
+            if defect.excuses(cell_of(result, self.cells), breach)
+        }
+
+    def status(self, defect: KnownDefect) -> WaiverStatus:
+        if self.excused_by(defect):
+            return "seen"
+        if cells := reach(defect, self.cells.values()):
+            # One cell that passes says nothing of its neighbours, which may have been left out.
+            return "passes" if all(cell.id in self.run_ids for cell in cells) else "not_tried"
+        return "not_tried" if self._exists_elsewhere(defect) else "matches_nothing"
+
+    def _exists_elsewhere(self, defect: KnownDefect) -> bool:
+        alone = [[size] for size in {*defect.ranks, *sizes_named(defect.cells)}]
+        return any(
+            reach(defect, required(self._settings, self._target, "full", sizes).values())
+            for sizes in (*alone, TIERS["full"].ranks)
+        ) or self._is_for_an_option(defect)
+
+    def _is_for_an_option(self, defect: KnownDefect) -> bool:
+        """Some cells exist only in runs that are given a topology, a helper or a wrapper."""
+        grids = filter(None, map(grid_of, checks()))
+        names = {g.name for g in grids if g.option and getattr(self._settings, g.option) is None}
+        globs = [glob for pattern in defect.cells for glob in patterns.alternatives(pattern)]
+        return any(f"{glob}/".startswith(f"{name}/") for glob in globs for name in names)
+
+    def _waiver(self, entry: int, defect: KnownDefect) -> Waiver:
+        has_expired = defect.expires is not None and defect.expires < self._day
+        return Waiver(
+            target=self._target,
+            entry=entry,
+            reason=defect.reason,
+            link=defect.link,
+            ticket=defect.ticket,
+            expires=defect.expires,
+            status="expired" if has_expired else self.status(defect),
+            cells=len(self.excused_by(defect)),
+        )
