@@ -1,0 +1,61 @@
+"""Kinds 14 and 15: refusals, hangs and crashes."""
+
+import signal
+
+from collcheck.selftest import effects, steps
+from collcheck.selftest.call import Call
+from collcheck.selftest.changes import Fault, When
+from collcheck.selftest.steps import Transfer
+
+
+def _clear_and_refuse(call: Call) -> None:
+    steps.admit(call)
+    for tensor in call.outputs:
+        steps.write(call, tensor, steps.scaled(steps.read(call, tensor), 0))
+    raise RuntimeError("the dtype is not supported")
+
+
+def _poisoned_by_refusal(call: Call) -> None:
+    if call.place.memory.get("aborted"):
+        raise RuntimeError("the communicator was aborted")
+    call.place.memory["aborted"] = True
+    steps.admit(call)
+    call.place.memory["aborted"] = False
+
+
+def _second_wait_blocks(transfer: Transfer) -> None:
+    if transfer.is_finished:
+        effects.hanging()["admit"]()
+    transfer.finish()
+
+
+def _is_uneven(call: Call) -> bool:
+    return len({tensor.numel() for tensor in call.outputs}) > 1
+
+
+FAULTS = [
+    Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
+          When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
+    Fault("uneven_all_gather_refused", "all_gather refuses tensors of different sizes",
+          When("all_gather", test=_is_uneven), effects.refusing("invalid tensor size"), 14),
+    Fault("refusal_clears_output", "reduce_scatter clears its output, then refuses int16",
+          When("reduce_scatter", "int16"), {"admit": _clear_and_refuse}, 14),
+    Fault("refusal_aborts_group", "After one refusal, the group refuses everything",
+          When(), {"admit": _poisoned_by_refusal}, 14),
+    Fault("float_band_accepted", "all_reduce applies BAND to the bits of float32",
+          When("all_reduce", "float32", "BAND"),
+          {"admit": lambda call: None, **effects.viewed_as("int32")}, 14),
+
+    Fault("scatter_bool_crashes", "scatter of bool crashes the root",
+          When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
+    Fault("large_all_to_all_hangs", "all_to_all deadlocks from 256 KiB a rank",
+          When("all_to_all", test=lambda c: c.bytes >= 1 << 18), effects.hanging(), 15,
+          stalls=True),
+    Fault("second_wait_hangs", "A second wait() on isend never returns",
+          When("send"), {"wait": _second_wait_blocks}, 15, stalls=True),
+    Fault("start_crashes", "The last rank aborts while it joins the world",
+          When("init", test=lambda c: c.is_last_rank), effects.crashing(by=signal.SIGABRT), 15),
+    Fault("teardown_crashes", "Rank 1 crashes while it destroys the world",
+          When("destroy", test=lambda c: c.rank == 1 and not c.place.is_subgroup),
+          effects.crashing(), 15),
+]  # fmt: skip
