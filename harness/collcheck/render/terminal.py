@@ -1,75 +1,97 @@
 """The summary at the end of a run. It is meant to fit a screen."""
 
-import textwrap
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from collcheck.render.overview import Overview, TargetOverview
 from collcheck.render.text import printable, show_breach
-from collcheck.results.model import Report, Result
-from collcheck.spec.outcomes import OUTCOMES, Breach
+from collcheck.results.findings import Finding
+from collcheck.results.folder import HTML
+from collcheck.results.model import Report
 
-_WIDTH = 110
-_FAILURES_SHOWN = 3
-_ROWS_SHOWN = 16
+_WIDTH = 120
+_ROWS = 6  # of one list, shared among the targets
+_ROWS_BESIDE_FAILURES = 2
+_DIFFERENCE_ROWS = 8
+_EVIDENCE_LINES = 10
 
 
 def summary(report: Report, folder: Path) -> str:
+    overview = Overview(report)
+    failing = [target for target in overview.targets if target.new]
+    rows = _ROWS_BESIDE_FAILURES if failing else max(3 * _ROWS // len(overview.targets), 2)
     lines = []
-    for target, environment in report.environment.items():
-        results = [result for result in report.results if result.target == target]
-        versions = (f"{k} {v}" for k, v in environment.items() if isinstance(v, str))
-        lines += [f"{target}: {', '.join(v for v in versions if not v.startswith('torch_commit'))}"]
-        lines += [f"  {_counts(results)}", *_new_failures(results), *_known_defects(results)]
-        lines += _not_covered(results)
-    if report.run.stopped:
-        lines += ["", f"Stopped: {report.run.stopped}"]
-    elif report.verdict == "incomplete" and not any(r.cut_short for r in report.results):
-        lines += ["", "Nothing was checked: every cell of a target was refused or could not run."]
-    lines += ["", f"Verdict: {report.verdict}. Report: {folder / 'report.json'}"]
+    for target in overview.targets:
+        lines += _heading(target)
+        lines += _section("Known defects, seen again:", list(map(_known, target.known)), rows)
+        lines += _section("Not covered:", _gaps(overview, target), rows)
+        if target.new:
+            lines += _new_findings(overview, target, max(_ROWS // len(failing), 2))
+        lines.append("")
+    if len(overview.targets) > 1:
+        lines += [*_differences(overview), ""]
+    lines += [f"Verdict: {report.verdict}. {overview.grounds}", f"Report: {folder / HTML}"]
     return printable("\n".join(lines))
 
 
-def _counts(results: list[Result]) -> str:
-    new = Counter(result.outcome for result in results if not result.known)
-    known = Counter(result.outcome for result in results if result.known)
-    parts = [f"{new[outcome]} {outcome}" for outcome in OUTCOMES if new[outcome]]
-    parts += [f"{known[outcome]} known {outcome}" for outcome in OUTCOMES if known[outcome]]
-    return f"{len(results)} cells, {sum(r.calls for r in results)} calls: {', '.join(parts)}"
+def _heading(target: TargetOverview) -> Iterator[str]:
+    yield f"{target.name}: {target.versions}"
+    if target.caveat:
+        yield f"  WARNING: {target.caveat}"
+    counts = ", ".join(f"{count:,} {state}" for state, count in target.counts.items())
+    yield f"  {target.size}: {counts}"
 
 
-def _new_failures(results: list[Result]) -> Iterator[str]:
-    by_rule: dict[str, list[tuple[Result, Breach]]] = {}
-    for result in results:
-        for breach in result.breaches:
-            if breach.known is None:
-                by_rule.setdefault(breach.rule, []).append((result, breach))
-    groups = sorted(by_rule.values(), key=lambda found: -OUTCOMES.index(found[0][1].outcome))
-    for found in groups[:_FAILURES_SHOWN]:
-        yield f"\n{show_breach(*found[0])}"
-    if groups:
-        yield "\nNew failures, by rule:"
-    for found in groups:
-        result, breach = found[0]
-        yield f"  {len(found):5} cells  {breach.rule:22} such as {result.id}"
+def _new_findings(overview: Overview, target: TargetOverview, rows: int) -> Iterator[str]:
+    """Every finding gets a row, and the worst are shown in full."""
+    yield from _section("New failures:", list(map(_new, target.new)), rows)
+    has_room = len(overview.targets) == 1 and len(target.new) <= 2
+    for finding in target.new[: 2 if has_room else 1]:
+        yield "\n" + show_breach(*finding.example, overview.settings, _EVIDENCE_LINES)
 
 
-def _known_defects(results: list[Result]) -> Iterator[str]:
-    reasons = Counter(
-        reason for result in results for reason in {b.known for b in result.breaches} if reason
-    )
-    yield from _table("Known defects, seen again:", reasons)
+def _new(finding: Finding) -> list[str]:
+    cause = f": {finding.cause}" if finding.cause else ""
+    row = _row(len(finding.cells), f"{finding.outcome.upper()} {', '.join(finding.rules)}{cause}")
+    return [*row, f"{'':18}{finding.axes}"]
 
 
-def _not_covered(results: list[Result]) -> Iterator[str]:
-    reasons = Counter(result.message for result in results if result.outcome == "not_run")
-    yield from _table("Not covered:", reasons)
+def _known(finding: Finding) -> list[str]:
+    return _row(len(finding.cells), finding.known or "")
 
 
-def _table(title: str, cells_by_reason: Counter[str]) -> Iterator[str]:
-    if cells_by_reason:
-        yield f"\n{title}"
-    for reason, cells in cells_by_reason.most_common(_ROWS_SHOWN):
-        yield f"  {cells:5} cells  {textwrap.shorten(reason, _WIDTH - 15, placeholder=' ...')}"
-    if len(cells_by_reason) > _ROWS_SHOWN:
-        yield f"  and {len(cells_by_reason) - _ROWS_SHOWN} more in the report"
+def _gaps(overview: Overview, target: TargetOverview) -> list[list[str]]:
+    rows = [_row(cells, reason) for reason, cells in target.not_run]
+    return rows + [[f"  {limit}"] for limit in overview.limits]
+
+
+def _differences(overview: Overview) -> list[str]:
+    rows = [
+        _row(len(contrast.cells), f"{_by_target(contrast.outcomes)}: {contrast.axes}")
+        for contrast in overview.contrasts
+    ]
+    rows += [
+        [f"  {'behaviour':>12}  {name}: {_by_target(choices)}"]
+        for name, choices in overview.behaviour_contrasts.items()
+    ]
+    return list(_section("Where the targets differ:", rows, _DIFFERENCE_ROWS))[1:] or [
+        "The targets differ in no cell that more than one of them ran."
+    ]
+
+
+def _by_target(words: dict[str, str]) -> str:
+    return ", ".join(f"{target} {word}" for target, word in words.items())
+
+
+def _row(cells: int, text: str) -> list[str]:
+    return [f"  {cells:6,} {'cells' if cells != 1 else 'cell '}  {' '.join(text.split())}"]
+
+
+def _section(title: str, rows: Sequence[list[str]], most: int) -> Iterator[str]:
+    if rows:
+        yield from ("", title)
+    shown = rows if len(rows) <= most + 1 else rows[:most]
+    for line in (line for row in shown for line in row):
+        yield line if len(line) <= _WIDTH else f"{line[: _WIDTH - 3]}..."
+    if len(shown) < len(rows):
+        yield f"  and {len(rows) - len(shown):,} more in the report"

@@ -1,12 +1,17 @@
 """Text that every rendering shares."""
 
 import re
+import shlex
 import textwrap
 
 from collcheck.results.model import Result
+from collcheck.results.settings import Settings
 from collcheck.spec.outcomes import Breach
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+# Controls, what XML forbids, and the marks that would reorder the text around them.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def printable(text: str) -> str:
@@ -14,20 +19,48 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def show_breach(result: Result, breach: Breach) -> str:
-    lines = [breach.message]
-    if breach.case:
-        lines.append(f"case    {breach.case}; {breach.count} of {result.calls} cases fail so")
-    if breach.cause:
-        lines.append(f"cause   {breach.cause}")
-    if breach.recurrence:
-        lines.append(f"retry   {breach.recurrence}")
-    if breach.known is not None:
-        lines.append(f"known   {breach.known}")
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def repro_command(result: Result, settings: Settings) -> str:
+    target = next(target for target in settings.targets if target.name == result.target)
+    words = [
+        "collcheck",
+        "repro",
+        result.id,
+        "--target",
+        getattr(target, "source", "") or target.name,
+    ]
+    words += ["--seed", str(settings.seed)]
+    if settings.tier != "standard":
+        words += ["--tier", settings.tier]
+    return printable(shlex.join(words))
+
+
+def show_breach(
+    result: Result, breach: Breach, settings: Settings | None = None, most_lines: int | None = None
+) -> str:
+    """With the run's settings, it ends in the command that shows the failure again."""
+    lines = breach.message.split("\n")
+    if most_lines is not None and len(lines) > most_lines:
+        lines[most_lines - 1 :] = [f"... {len(lines) - most_lines + 1} more lines in the report"]
+    share = f"; {breach.count} of {result.calls} cases fail this way" * (result.calls > 1)
+    notes = {
+        "case": breach.case and f"{breach.case}{share}",
+        "cause": breach.cause,
+        "retry": breach.recurrence,
+        "known": breach.known,
+        "again": settings and repro_command(result, settings),
+    }
+    lines += [f"{label:11}{note}" for label, note in notes.items() if note]
     heading = f"{breach.outcome.upper()}  {result.id}    rule: {breach.rule}"
     return printable(heading + "\n" + textwrap.indent("\n".join(lines), "  "))
 
 
-def show_result(result: Result) -> str:
-    shown = "\n".join(show_breach(result, breach) for breach in result.breaches)
-    return shown or printable(result.message)
+def show_result(result: Result, settings: Settings | None = None) -> str:
+    if not result.breaches:
+        return printable(result.message)
+    *earlier, last = result.breaches
+    shown = [show_breach(result, breach) for breach in earlier]
+    return "\n".join([*shown, show_breach(result, last, settings)])

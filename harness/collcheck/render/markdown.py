@@ -1,0 +1,84 @@
+"""The summary in Markdown, for CI pages and pull requests."""
+
+from collections.abc import Iterator, Sequence
+
+from collcheck.render.markup import markdown_block, markdown_table, markdown_text
+from collcheck.render.overview import Overview, TargetOverview
+from collcheck.render.text import counted, show_breach
+
+# CI pages refuse long summaries, and report.html has the rest.
+_MOST_FINDINGS = 10
+_MOST_ROWS = 40
+_MOST_CHARACTERS = 300
+_EVIDENCE_LINES = 30
+
+
+def markdown(overview: Overview) -> str:
+    blocks = [
+        f"# collcheck: {overview.verdict.lower()}",
+        markdown_text(f"{overview.grounds} ({overview.scope})"),
+        *_differences(overview),
+    ]
+    for target in overview.targets:
+        blocks += _target(overview, target)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:
+    yield f"## {markdown_text(target.name)}"
+    if target.caveat:
+        yield f"> **Warning:** {markdown_text(target.caveat)}"
+    yield markdown_text(f"{target.size}; {target.versions}")
+    yield markdown_table(list(target.counts), [[f"{n:,}" for n in target.counts.values()]])
+    gaps = [[cells, reason] for reason, cells in target.not_run]
+    gaps += [["", limit] for limit in overview.limits]
+    yield from _section("### Not covered", ["Cells", "Why"], gaps)
+    yield from _new_findings(overview, target)
+    known = []
+    for finding in target.known:
+        listed = target.listing_of(finding)
+        see = f"{listed.ticket} {listed.link}" if listed else ""
+        known.append([len(finding.cells), finding.outcome, finding.known, see])
+    yield from _section("### Known defects", ["Cells", "Outcome", "Defect", "See"], known)
+
+
+def _new_findings(overview: Overview, target: TargetOverview) -> Iterator[str]:
+    if target.new:
+        yield "### New failures"
+    for finding in target.new[:_MOST_FINDINGS]:
+        title = f"{finding.outcome.upper()} in {counted(len(finding.cells), 'cell')}"
+        yield f"#### {markdown_text(f'{title}: {finding.axes}')}"
+        cause = f" Cause: {finding.cause}." if finding.cause else ""
+        yield markdown_text(f"Breaks {', '.join(finding.rules)}.{cause}")
+        yield markdown_block(show_breach(*finding.example, overview.settings, _EVIDENCE_LINES))
+    rest = [[len(f.cells), f.outcome, ", ".join(f.rules), f.axes] for f in target.new]
+    heads = ["Cells", "Outcome", "Rules", "Where"]
+    yield from _section("#### Further findings", heads, rest[_MOST_FINDINGS:])
+
+
+def _differences(overview: Overview) -> Iterator[str]:
+    names = [target.name for target in overview.targets]
+    rows = [
+        [len(contrast.cells), contrast.axes, *(contrast.outcomes.get(name, "") for name in names)]
+        for contrast in overview.contrasts
+    ]
+    rows += [
+        ["", f"behaviour {behaviour}", *(choices.get(name, "") for name in names)]
+        for behaviour, choices in overview.behaviour_contrasts.items()
+    ]
+    yield from _section("## Where the targets differ", ["Cells", "Where", *names], rows)
+    if len(names) > 1 and not rows:
+        yield "The targets differ in no cell that more than one of them ran."
+
+
+def _section(title: str, heads: list[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
+    if rows:
+        yield title
+        yield markdown_table(heads, [list(map(_cut, row)) for row in rows[:_MOST_ROWS]])
+    if len(rows) > _MOST_ROWS:
+        yield f"And {len(rows) - _MOST_ROWS:,} more in report.html."
+
+
+def _cut(entry: object) -> str:
+    text = str(entry)
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}..."

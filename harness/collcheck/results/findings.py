@@ -1,0 +1,179 @@
+"""Grouping a target's failures, so that one defect reads as one finding."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from collcheck.results.axes import shared_axes
+from collcheck.results.model import Report, Result
+from collcheck.spec.cases import Case
+from collcheck.spec.outcomes import DEPENDENT, INTERMITTENT, OUTCOMES, Breach, Outcome, worst
+
+Failure = tuple[Result, Breach]
+
+# Which of these a wrong value breaks depends on the case's data and call, not on the defect.
+_VALUE_RULES = {"reduction.exact", "reduction.bound", "reduction.special", "movement.exact"}
+_WORDS_OF_A_SYMPTOM = 4
+
+
+@dataclass(frozen=True)
+class Finding:
+    failures: list[Failure]  # the one that shows the finding best comes first
+    axes: str  # what they share
+
+    @property
+    def example(self) -> Failure:
+        return self.failures[0]
+
+    @property
+    def outcome(self) -> Outcome:
+        return worst(breach.outcome for _, breach in self.failures)
+
+    @property
+    def known(self) -> str | None:
+        return self.example[1].known
+
+    @property
+    def rules(self) -> list[str]:
+        return list(dict.fromkeys(breach.rule for _, breach in self.failures))
+
+    @property
+    def cells(self) -> list[str]:
+        return list(dict.fromkeys(result.id for result, _ in self.failures))
+
+    @property
+    def is_unexplained(self) -> bool:
+        """Whether these are new wrong values, for which no explanation fitted."""
+        breach = self.example[1]
+        return breach.rule in _VALUE_RULES and not breach.cause and breach.known is None
+
+    @property
+    def cause(self) -> str | None:
+        """Never claims a cause for cells in which it was not shown."""
+        cause = self.example[1].cause
+        shown = len({result.id for result, breach in self.failures if breach.cause == cause})
+        if cause is None or shown == len(self.cells):
+            return cause
+        return f"{cause} (in {shown} of {len(self.cells)} cells)"
+
+
+def findings(report: Report, target: str) -> list[Finding]:
+    """New ones before known ones; then the worst outcome first, then the most cells."""
+    checked = [r for r in report.results if r.target == target and _was_checked(r)]
+    new: dict[tuple[str, ...], list[Failure]] = {}
+    known: dict[str, list[Failure]] = {}
+    for result in checked:
+        for breach in result.breaches:
+            if breach.known is None:
+                new.setdefault(_signature(breach), []).append((result, breach))
+            else:
+                known.setdefault(breach.known, []).append((result, breach))
+    found = [
+        Finding(_best_first(group), shared_axes([(r, b.case) for r, b in group], checked))
+        for group in [*_merged(list(new.values())), *known.values()]
+    ]
+    return sorted(
+        found, key=lambda f: (f.known is not None, -OUTCOMES.index(f.outcome), -len(f.cells))
+    )
+
+
+def _was_checked(result: Result) -> bool:
+    return bool(result.breaches or result.counts.get("pass"))
+
+
+def _signature(breach: Breach) -> tuple[str, ...]:
+    if breach.cause_kind:
+        return breach.outcome, _family(breach), breach.cause_kind
+    oddity = _oddity(breach.case)
+    return breach.outcome, _family(breach) if oddity else breach.rule, _symptom(breach), oddity
+
+
+def _oddity(case: Case | None) -> str:
+    """What is unusual about a call. Where no cause is known, this tells defects apart."""
+    if case is None:
+        return ""
+    oddities = {
+        "lazy view": case.layout in ("conj", "neg"),
+        "layout": case.layout != "contiguous",
+        "degenerate shape": not case.shape or 0 in case.shape,
+        "form": case.form != "plain",
+        "sub-group": case.group is not None,
+        "handle": case.mode != "sync",
+    }
+    return next((name for name, applies in oddities.items() if applies), "")
+
+
+def _family(breach: Breach) -> str:
+    return "values" if breach.rule in _VALUE_RULES else breach.rule
+
+
+def _symptom(breach: Breach) -> str:
+    """What tells two refusals apart: how the exception begins."""
+    if breach.rule not in ("refusal.core", "refusal.declared"):
+        return ""
+    headline = breach.message.partition("\n")[0]
+    words = re.findall(r"[^\W\d]\w*", re.sub(r"^on ranks? [\d, ]+:", "", headline))
+    case = breach.case
+    own = (case.collective, case.dtype, case.op) if case else ()
+    return " ".join("_" if word in own else word for word in words[:_WORDS_OF_A_SYMPTOM])
+
+
+def _merged(groups: list[list[Failure]]) -> list[list[Failure]]:
+    """Fold each group that has no cause of its own into one that accounts for it."""
+    kept: list[list[Failure]] = []
+    for group in sorted(groups, key=_precedence):
+        hosts = [] if group[0][1].cause_kind else kept
+        host = next((host for host in hosts if _accounts_for(host, group)), None)
+        if host is None:
+            kept.append(group)
+        else:
+            host += group
+    return kept
+
+
+def _precedence(group: list[Failure]) -> tuple[bool, bool, bool, int]:
+    breach = group[0][1]
+    is_odd = bool(_oddity(breach.case))
+    return breach.cause_kind is None, breach.rule not in _VALUE_RULES, is_odd, -len(group)
+
+
+def _accounts_for(host: list[Failure], group: list[Failure]) -> bool:
+    """Whether most of the group is a side effect in the host's cells, or more of the same."""
+    theirs, ours = host[0][1], group[0][1]
+    if (theirs.outcome, _symptom(theirs)) != (ours.outcome, _symptom(ours)):
+        return False
+    if _family(theirs) != _family(ours):
+        cells = {result.id for result, _ in host}
+        inside = sum(result.id in cells for result, _ in group)
+    else:
+        collectives, dtypes, ops, oddities = map(set, zip(*map(_traits, host), strict=True))
+        inside = sum(
+            collective in collectives
+            and dtype in dtypes
+            and op in ops
+            and ("" in oddities or oddity in oddities)
+            for collective, dtype, op, oddity in map(_traits, group)
+        )
+    return 2 * inside > len(group)
+
+
+def _traits(failure: Failure) -> tuple[str | None, str | None, str | None, str]:
+    result, breach = failure
+    call = breach.case or result
+    return call.collective, call.dtype, call.op, _oddity(breach.case)
+
+
+def _best_first(failures: list[Failure]) -> list[Failure]:
+    """The best example is the worst outcome, with the commonest cause, and happens again."""
+    causes = Counter(breach.cause for _, breach in failures if breach.cause)
+
+    def rank(failure: Failure) -> tuple[int, int, bool, bool]:
+        breach = failure[1]
+        return (
+            -OUTCOMES.index(breach.outcome),
+            -causes[breach.cause or ""],
+            breach.recurrence in (DEPENDENT, INTERMITTENT),
+            breach.rule not in _VALUE_RULES,
+        )
+
+    return sorted(failures, key=rank)
