@@ -1,12 +1,21 @@
-"""Choosing a run's targets and their world sizes."""
+"""Choosing a run's targets, their world sizes, and how many worlds run side by side."""
 
-from collections.abc import Sequence
+import glob
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from collcheck.spec.tiers import Tier
+from collcheck.ranks.capacity import parallel_worlds
+from collcheck.ranks.launcher import UnavailableError
+from collcheck.ranks.probing import probe, with_remedy
+from collcheck.results.settings import Settings
+from collcheck.spec.tiers import TIERS, Tier
 from collcheck.spec.words import UsageError
 from collcheck.targets.load import load_target
+from collcheck.targets.registry import target_names
 from collcheck.targets.target import Target
+
+_USUAL_LARGEST = max(TIERS["standard"].ranks)
 
 
 class Choice(NamedTuple):
@@ -15,9 +24,75 @@ class Choice(NamedTuple):
     ranks: dict[str, list[int]]
 
 
-def choose_targets(named: Sequence[str], sizes: Sequence[int] | None, tier: Tier) -> Choice:
-    targets = [load_target(name) for name in dict.fromkeys(named or ["gloo"])]
+def choose_targets(
+    named: Sequence[str], sizes: Sequence[int] | None, tier: Tier, must_run: bool = True
+) -> Choice:
+    if named:
+        targets, why = _named(named, must_run), "named by --target"
+    else:
+        target, why = _default()
+        targets = [target]
+    for target in targets:
+        count = f"{target.devices} {target.device_type} device{'s' * (target.devices != 1)}"
+        if notes := ", ".join(filter(None, [target.devices and count, target.caveat])):
+            why += f"; {target.name}: {notes}"
+    ranks = {target.name: list(sizes or _default_sizes(target, tier)) for target in targets}
+    return Choice(targets, why, ranks)
+
+
+def parallel_workers(settings: Settings) -> int:
+    """As many as get cores, memory and devices. A world on all devices waits for its turn."""
+    workers = parallel_worlds(max(max(sizes) for sizes in settings.ranks.values()))
+    for target in settings.targets:
+        size = min(max(settings.ranks[target.name]), _USUAL_LARGEST)
+        if target.leasing != "none":
+            fitting = 1 if target.leasing == "all" else (target.devices or 1) // size
+            workers = min(workers, max(fitting, 1))
+    return workers
+
+
+def _named(names: Sequence[str], must_run: bool) -> list[Target]:
+    targets = [load_target(name) for name in dict.fromkeys(names)]
     if len({target.name for target in targets}) < len(targets):
         raise UsageError("--target: two targets have the same name; give one a `name` key")
-    ranks = {target.name: list(sizes or tier.ranks) for target in targets}
-    return Choice(targets, "named by --target" if named else "the default", ranks)
+    for target in targets:
+        try:
+            # The others have no devices to count, and their first world shows whether they load.
+            if target.leasing != "none":
+                target.devices = probe(target)
+        except UnavailableError as error:
+            if must_run:
+                problem = with_remedy(error, target)
+                raise UsageError(f"target {target.name} is unavailable: {problem}") from None
+    return targets
+
+
+def _default() -> tuple[Target, str]:
+    problems = []
+    for target, file in _with_hardware():
+        try:
+            target.devices = probe(target)
+        except UnavailableError as error:
+            problems.append(f"{file} is present, but {target.name} is unavailable: {error}")
+        else:
+            return target, f"the default, since {file} is present"
+    reason = "; ".join([*problems, "see `collcheck doctor`"]) if problems else "no accelerator"
+    return load_target("gloo"), f"the default: {reason}"
+
+
+def _with_hardware() -> Iterator[tuple[Target, str]]:
+    """Looking at device files costs nothing, where a probe costs an import of torch."""
+    for name in target_names():
+        with suppress(UsageError):  # another package's broken file is for `doctor` to show
+            target = load_target(name)
+            if files := sorted(file for each in target.device_files for file in glob.glob(each)):
+                yield target, files[0]
+
+
+def _default_sizes(target: Target, tier: Tier) -> list[int]:
+    devices, sizes = target.devices, set(tier.ranks)
+    if devices is None:
+        return sorted(sizes)
+    if target.leasing != "shared":
+        sizes = {min(size, devices) for size in sizes}
+    return sorted(sizes if tier.name == "smoke" else sizes | {devices})

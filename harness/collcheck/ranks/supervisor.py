@@ -1,15 +1,20 @@
 """Keeping a world of one target alive: starting it, replacing it, and knowing when to give up."""
 
 from pathlib import Path
+from weakref import WeakSet
 
 from collcheck.ranks.crew import Crew
 from collcheck.ranks.launcher import UnavailableError
+from collcheck.ranks.leases import Leases
 from collcheck.ranks.placement import launcher_for
 from collcheck.ranks.postmortem import WorldLostError
+from collcheck.ranks.probing import one_line, probe, with_remedy
 from collcheck.targets.target import Target
 
 # The backend's own timeout must not fire before ours, or a hang would look like a refusal.
 _GROUP_TIMEOUT_FACTOR = 100
+
+_leaseholders: "WeakSet[Supervisor]" = WeakSet()
 
 
 class Supervisor:
@@ -18,7 +23,9 @@ class Supervisor:
         self.ranks: list[dict[str, str]] = []  # what each rank of the last world said of itself
         self._start_timeout = max(target.start_timeout, 2 * case_timeout)
         self._launcher = launcher_for(target, logs, max(_GROUP_TIMEOUT_FACTOR * case_timeout, 1800))
+        self._logs = logs
         self._crew: Crew | None = None
+        self._leases: Leases | None = None
         self._failed_starts: dict[int, int] = {}  # in a row, by world size
 
     @property
@@ -36,7 +43,12 @@ class Supervisor:
         """The live world of this size, started if need be."""
         if self._crew is None or self._crew.size != size:
             self.discard()
-            self._crew = Crew(self._launcher, size)
+            self._lease_devices(size)
+            try:
+                self._crew = Crew(self._launcher, size)
+            except BaseException:
+                self.discard()
+                raise
             self._await_start(self._crew)
         return self._crew
 
@@ -59,11 +71,30 @@ class Supervisor:
     def discard(self) -> None:
         """Kill the world; the next use starts another."""
         crew, self._crew = self._crew, None
-        if crew:
-            crew.kill()
+        try:
+            if crew:
+                crew.kill()
+        finally:
+            if self._leases:
+                self._leases.release(self._launcher.survivors)
 
     def close(self) -> None:
+        _leaseholders.discard(self)
         self._launcher.close()
+        if self._leases:
+            self._leases.release()
+
+    def _lease_devices(self, size: int) -> None:
+        target = self.target
+        if target.leasing == "none":
+            return
+        self._leases = self._leases or Leases(target, target.devices or probe(target) or 0)
+        # This process uses one world at a time, and would wait for ever on an idle one of its own.
+        for other in list(_leaseholders):
+            if other.target.device_type == target.device_type:
+                other.discard()
+        _leaseholders.add(self)
+        self._launcher.world_env = self._leases.acquire(size)
 
     def _await_start(self, crew: Crew) -> None:
         try:
@@ -72,6 +103,12 @@ class Supervisor:
             self.discard()
             self._failed_starts[crew.size] = self._failed_starts.get(crew.size, 0) + 1
             if loss.outcome == "error" and not self.ranks:
-                raise UnavailableError(str(loss)) from None
+                raise self._unavailable(str(loss)) from loss
             raise WorldLostError(loss.outcome, "world.start", f"at start-up, {loss}") from None
         self._failed_starts[crew.size] = 0
+
+    def _unavailable(self, error: str) -> UnavailableError:
+        log = self._logs / "unavailable.log"
+        with log.open("a", encoding="utf-8") as file:
+            file.write(f"{self.target.name}: {error}\n")
+        return UnavailableError(with_remedy(f"{one_line(error)} (traceback: {log})", self.target))

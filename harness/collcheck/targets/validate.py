@@ -47,6 +47,7 @@ def validated(
 ) -> dict[str, Any]:
     """Values of the wrong type pass through, for `converted` to name."""
     fields = {field.name: field.type for field in msgspec.structs.fields(model)}
+    fields.pop("source", None)  # a fact about the run, not the file
     clean: dict[str, Any] = {}
     for typed_key, value in table.items():
         key = _key(typed_key, list(fields), place)
@@ -77,7 +78,7 @@ def _key(typed: str, keys: list[str], place: str) -> str:
     for spelling in (word, f"{word}s", word.removesuffix("s")):
         if spelling in keys:
             return spelling
-    if word in Target.__struct_fields__:
+    if "backend" not in keys and word in Target.__struct_fields__:
         raise UsageError(f"{place}: the key {typed!r} belongs above the first table of the file")
     return choose(typed, keys, "key", place)
 

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 from collcheck.targets.target import Target
+from collcheck.worker.holding import mark_own_devices
 from collcheck.worker.protocol import Assignment
 from collcheck.worker.store import open_store
 
@@ -18,6 +19,7 @@ class Adapter:
     def __init__(self, assignment: Assignment) -> None:
         self.assignment = assignment
         self.timeout = timedelta(seconds=assignment.group_timeout)
+        mark_own_devices(assignment.local_rank, assignment.local_size)
         self.device = self.select_device()
 
     @classmethod
@@ -45,6 +47,9 @@ class Adapter:
             world_size=assignment.size,
             timeout=self.timeout,
         )
+        # torch_npu's transfer_to_npu, for one, answers a request for nccl with hccl.
+        if (formed := str(dist.get_backend())) != assignment.target.backend:
+            raise RuntimeError(f"asked for {assignment.target.backend}, and got {formed}")
 
     def backend_name(self) -> str:
         return str(dist.get_backend())

@@ -1,0 +1,63 @@
+"""`collcheck doctor`: which targets can run here, and what the others lack."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import msgspec
+
+from collcheck.ranks.readiness import Readiness, readiness_of
+from collcheck.render.text import printable
+from collcheck.spec.words import UsageError
+from collcheck.targets.load import load_target
+from collcheck.targets.registry import target_names
+
+_NOT_SHOWN = ("backend", "device", "host", "torch_commit", "caveat")
+
+
+@click.command("doctor")
+@click.argument("listed", metavar="[NAME|FILE]...", nargs=-1)
+@click.option("--target", multiple=True, metavar="NAME|FILE", help="Only this one; may repeat.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(listed: tuple[str, ...], target: tuple[str, ...], as_json: bool) -> int:
+    """Say which targets can run here, and why the others cannot.
+
+    The exit status is 2 if a target that was named is not ready, or if none is.
+    """
+    named = [*listed, *target]
+    findings = []
+    for found in _examined(named):
+        findings.append(found)
+        if not as_json:
+            click.echo(printable("\n".join(_lines(found))))
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(findings)))
+    return 0 if (all if named else any)(found.ready for found in findings) else 2
+
+
+def _examined(named: list[str]) -> Iterator[Readiness]:
+    targets = [*map(load_target, dict.fromkeys(named))]
+    for name in [] if named else sorted(target_names(), key=lambda name: name != "gloo"):
+        try:
+            targets.append(load_target(name))
+        except UsageError as error:
+            yield Readiness(name, problem=str(error))
+    for target in targets:
+        with tempfile.TemporaryDirectory(prefix="collcheck-doctor-") as logs:
+            yield readiness_of(target, Path(logs))
+
+
+def _lines(found: Readiness) -> Iterator[str]:
+    about = "; ".join(filter(None, [found.description, found.caveat]))
+    state = "ready" if found.ready else "unavailable"
+    yield f"{found.target}: {state}" + (f" ({about})" if about else "")
+    versions = (f"{key} {text}" for key, text in found.environment.items() if key not in _NOT_SHOWN)
+    busy = f", {found.busy} of them in use by other runs" if found.busy else ""
+    rows = {
+        "devices": f"{found.devices}{busy}" if found.devices else "",
+        "versions": ", ".join(versions),
+        "why": found.problem,
+        "to do": found.remedy,
+    }
+    yield from (f"  {label:9} {text}" for label, text in rows.items() if text)

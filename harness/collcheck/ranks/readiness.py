@@ -1,0 +1,53 @@
+"""Whether a target can run on this host, found out by starting a world of it."""
+
+from pathlib import Path
+
+import msgspec
+
+from collcheck.ranks.launcher import TooSmallError, UnavailableError
+from collcheck.ranks.leases import Leases
+from collcheck.ranks.postmortem import WorldLostError
+from collcheck.ranks.probing import one_line, probe
+from collcheck.ranks.supervisor import Supervisor
+from collcheck.targets.target import Target
+
+_CASE_TIMEOUT = 30
+
+
+class Readiness(msgspec.Struct):
+    target: str
+    description: str = ""
+    caveat: str = ""
+    ready: bool = False
+    problem: str = ""
+    remedy: str = ""
+    devices: int | None = None
+    busy: int = 0  # of the devices, leased by other runs
+    environment: dict[str, str] = {}
+
+
+def readiness_of(target: Target, logs: Path) -> Readiness:
+    found = Readiness(target.name, target.description, target.caveat)
+    try:
+        target.devices = found.devices = probe(target)
+        if target.devices:
+            found.busy = Leases(target, target.devices).count_busy()
+        must_wait = found.busy == found.devices or (found.busy and target.leasing == "all")
+        if not must_wait:
+            found.environment = _environment(target, logs)
+        found.ready = True
+    except (UnavailableError, TooSmallError, WorldLostError) as error:
+        found.problem, found.remedy = one_line(str(error)), target.remedy
+    return found
+
+
+def _environment(target: Target, logs: Path) -> dict[str, str]:
+    supervisor = Supervisor(target, logs, _CASE_TIMEOUT)
+    try:
+        supervisor.crew(1)
+        return supervisor.environment
+    except UnavailableError as error:
+        # The logs do not last and the remedy is shown apart, so the error is to name neither.
+        raise UnavailableError(str(error.__cause__ or error)) from None
+    finally:
+        supervisor.close()

@@ -1,0 +1,24 @@
+"""NVIDIA's and AMD's GPUs, which torch both calls `cuda`. Not yet run on hardware."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from collcheck.worker.adapter import Adapter
+
+_DRIVER_FILES = ("/proc/driver/nvidia/version", "/sys/module/amdgpu/version")
+
+
+class CudaAdapter(Adapter):
+    def versions(self) -> dict[str, str]:
+        is_rocm = bool(torch.version.hip)
+        found = {"rocm": str(torch.version.hip)} if is_rocm else {"cuda": str(torch.version.cuda)}
+        if self.assignment.target.backend == "nccl":
+            found["rccl" if is_rocm else "nccl"] = ".".join(map(str, torch.cuda.nccl.version()))
+        for file in _DRIVER_FILES:
+            with suppress(OSError):
+                if version := re.search(r"\b\d+\.\d+[.\d]*", Path(file).read_text()):
+                    found["driver"] = version[0]
+        return found

@@ -1,0 +1,55 @@
+"""Finding out, in a process of its own, whether a target can be loaded and what it can see."""
+
+import importlib
+import importlib.util
+import os
+import pkgutil
+import sys
+from pathlib import Path
+
+import msgspec
+
+from collcheck.targets.target import Target
+
+
+class Finding(msgspec.Struct):
+    problem: str = ""
+    devices: int | None = None  # None for a target that leases none
+
+
+def examine(target: Target) -> Finding:
+    sys.path += target.python_path
+    for package in ("torch", *(module.partition(".")[0] for module in target.imports)):
+        if importlib.util.find_spec(package) is None:
+            return Finding(f"the module {package} is not installed")
+    if target.leasing == "none":
+        return Finding()
+
+    import torch
+    import torch.distributed as dist
+
+    for module in target.imports:
+        importlib.import_module(module)
+    if not getattr(dist, f"is_{target.backend}_available", lambda: True)():
+        return Finding(f"torch {torch.__version__} was built without {target.backend}")
+    adapter = pkgutil.resolve_name(target.adapter or "collcheck.worker.adapter:Adapter")
+    if devices := target.devices or int(adapter.count_devices(target)):
+        return Finding(devices=devices)
+    return Finding(f"torch {torch.__version__} sees no {target.device_type} device")
+
+
+def _root_cause(error: BaseException) -> str:
+    """torch wraps a vendor's failure to load in one of its own, which says less."""
+    while error.__cause__:
+        error = error.__cause__
+    return f"{type(error).__name__}: {error}"
+
+
+if __name__ == "__main__":
+    question, answer = map(Path, sys.argv[1:])
+    try:
+        finding = examine(msgspec.json.decode(question.read_bytes(), type=Target))
+    except Exception as error:
+        finding = Finding(_root_cause(error).encode(errors="backslashreplace").decode())
+    answer.write_bytes(msgspec.json.encode(finding))
+    os._exit(0)  # unloading a vendor's runtime can be slow, or hang
