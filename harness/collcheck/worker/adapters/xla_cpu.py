@@ -65,17 +65,15 @@ def _compile_in_turns() -> None:
     native, turn = torch_xla._XLAC, threading.Lock()
     start_graph = native._xla_step_marker
 
-    def start_graph_in_turn(device: str, *args: Any, wait: bool, **kwargs: Any) -> None:
-        own = xm.xla_real_devices([device])
-        # The device's last graph may wait for a peer, which must be able to get its turn.
-        xm.wait_device_ops(own)
+    def run_graph(device: str, *args: Any, wait: bool, **kwargs: Any) -> None:
         try:
             with turn:
                 start_graph(device, *args, wait=False, **kwargs)
+            # Whatever `wait` says: freeing a buffer that a graph still uses blocks with the GIL
+            # held, and the peers could then never start theirs.
+            xm.wait_device_ops(xm.xla_real_devices([device]))
         finally:
             # Left in place, the token would tie a graph that failed to compile to the next.
             native._set_all_reduce_token(device, None)
-        if wait:
-            xm.wait_device_ops(own)
 
-    native._xla_step_marker = start_graph_in_turn
+    native._xla_step_marker = run_graph
