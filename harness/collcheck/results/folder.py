@@ -69,4 +69,6 @@ def write_whole(path: Path, content: bytes) -> None:
     """A reader finds the old file or the new one, never a part."""
     partial = path.with_name(path.name + ".partial")
     partial.write_bytes(content)
+    with suppress(FileNotFoundError):
+        shutil.copymode(path, partial)
     partial.replace(path)

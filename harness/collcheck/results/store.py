@@ -59,17 +59,20 @@ def read_bytes(path: Path) -> bytes:
     return raw.removeprefix(b"\xef\xbb\xbf")
 
 
+def check_schema(schema: object, path: Path) -> None:
+    if isinstance(schema, int) and schema > SCHEMA:
+        raise UsageError(
+            f"{path}: has schema {schema}, and this collcheck reads up to {SCHEMA};"
+            " install a newer collcheck"
+        )
+
+
 def decode(raw: bytes, model: type[T], path: Path) -> T:
     """The schema's number is read first: a newer file need not fit today's model."""
     if not raw.strip():
         raise UsageError(f"{path}: the file is empty")
     try:
-        schema = msgspec.json.decode(raw, type=_Header).schema
-        if schema > SCHEMA:
-            raise UsageError(
-                f"{path}: has schema {schema}, and this collcheck reads up to {SCHEMA};"
-                " install a newer collcheck"
-            )
+        check_schema(msgspec.json.decode(raw, type=_Header).schema, path)
         return msgspec.json.decode(raw, type=model)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if "truncated" in str(error):

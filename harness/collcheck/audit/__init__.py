@@ -1,0 +1,1 @@
+"""Working with a stored run: checking a submitted one, and making a target file from one."""

@@ -1,0 +1,106 @@
+"""What a target should declare, in the light of a run."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from collcheck.audit.globs import describe
+from collcheck.plugin.coverage import cell_of, required
+from collcheck.plugin.waivers import Review
+from collcheck.render.text import printable
+from collcheck.results.model import Report
+from collcheck.spec.behaviours import MIXED
+from collcheck.spec.cells import Cell
+from collcheck.spec.outcomes import OUTCOMES, Breach
+from collcheck.spec.tiers import TIERS
+from collcheck.targets.declarations import KnownDefect, Scope
+from collcheck.targets.target import Target
+
+UNEXPLAINED = "Not yet explained"
+# The suites whose cells each name one kind of call. Others mix calls, and expect some refusals.
+_SUPPORT_SUITES = ("reductions", "movement", "forms", "layouts")
+# These promise nothing, and a run may by chance see their opposite.
+_NO_PROMISE = (MIXED, "varies", "dependent")
+_AXES = sorted(set(Scope.__struct_fields__) - {"cells", "torch", "device_names"})
+
+
+class Baseline(Review):
+    def __init__(self, report: Report, name: str, target: Target) -> None:
+        """`target` is the file as it is now, which may have changed since the run of `name`."""
+        super().__init__(report, name)
+        self._declared = target
+
+    @cached_property
+    def _ids(self) -> set[str]:
+        """No pattern may reach a cell that was filtered out, or a world size that was not run."""
+        usual = required(self._settings, self._target, sizes=TIERS["standard"].ranks)
+        return {*usual, *self.cells, *(result.id for result in self.results)}
+
+    def new_defects(self) -> Iterator[dict[str, Any]]:
+        """An entry for each outcome and set of cells, with the rules that those cells break so."""
+        failing: dict[tuple[str, str], dict[str, Breach]] = defaultdict(dict)
+        defects = [d for d in self._declared.known_defects if d.applies_to(self.environment)]
+        for result in self.results:
+            cell = cell_of(result, self.cells)
+            for breach in result.breaches:
+                if not any(defect.excuses(cell, breach) for defect in defects):
+                    failing[breach.outcome, breach.rule].setdefault(result.id, breach)
+        alike = defaultdict(list)
+        for (outcome, _), breaches in sorted(failing.items()):
+            alike[outcome, frozenset(breaches)].append(breaches[min(breaches)])
+        for (outcome, ids), examples in sorted(
+            alike.items(), key=lambda a: -OUTCOMES.index(a[1][0].outcome)
+        ):
+            evidence = printable(examples[0].cause or examples[0].message.partition("\n")[0])
+            yield {
+                "reason": textwrap.shorten(f"{UNEXPLAINED}. In {min(ids)}: {evidence}", 200),
+                "cells": describe(ids, self._ids),
+                "outcome": outcome,
+                "rule": [example.rule for example in examples],
+            }
+
+    def narrowed_cells(self, defect: KnownDefect) -> list[str] | None:
+        """For an entry that goes by cells alone, its patterns less the cells that now pass."""
+        scope = Scope(cells=defect.cells)
+        if not defect.cells or any(getattr(defect, axis) for axis in _AXES):
+            return None
+        known = {r.id: cell_of(r, self.cells) for r in self.results} | self._every_cell
+        covered = {cell.id for cell in known.values() if scope.covers(cell, None)}
+        mended = (covered & self.run_ids) - self.excused_by(defect)
+        return describe(covered - mended, self._ids) if mended else None
+
+    def new_supports(self) -> Iterator[dict[str, Any]]:
+        passed = {result.id for result in self.results if result.outcome == "pass"}
+        undeclared = [c for c in self.cells.values() if c.id in passed and not self._is_declared(c)]
+        for suite in _SUPPORT_SUITES:
+            if ids := [cell.id for cell in undeclared if cell.suite == suite]:
+                yield {"cells": describe(ids, self._ids - passed)}
+
+    def new_behaviours(self) -> dict[str, str]:
+        """Those on which every dtype and world size agreed."""
+        seen = defaultdict(set)
+        for result in self.results:
+            for name, choice in result.behaviours.items():
+                seen[name.partition("/")[0]].add(choice if result.outcome == "pass" else MIXED)
+        agreed = {name: min(choices) for name, choices in seen.items() if len(choices) == 1}
+        return {
+            name: choice
+            for name, choice in sorted(agreed.items())
+            if choice not in _NO_PROMISE and name not in self._declared.behaviours
+        }
+
+    @cached_property
+    def _every_cell(self) -> dict[str, Cell]:
+        sizes = {*TIERS["full"].ranks, *self._settings.ranks[self._target]}
+        return required(self._settings, self._target, "full", sizes) | self.cells
+
+    def _is_declared(self, cell: Cell) -> bool:
+        if cell.suite not in _SUPPORT_SUITES or not cell["collective"]:
+            return True
+        case = cell.cases()[0]
+        supports = (s for s in self._declared.supports if s.applies_to(self.environment))
+        return any(
+            Scope.covers(s, cell, case) if s.cells else s.covers(cell, case) for s in supports
+        )

@@ -1,0 +1,25 @@
+"""The paths that commands are given, and writing to them."""
+
+from pathlib import Path
+
+import click
+
+from collcheck.results.folder import write_whole
+from collcheck.spec.words import UsageError
+
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def write_text(path: Path, text: str) -> None:
+    """`-` is standard output."""
+    if str(path) == "-":
+        click.echo(text, nl=False)
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_bytes(text.encode())
+        else:
+            write_whole(path.resolve(), text.encode())
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,138 @@
+"""`collcheck baseline`: write or update a target's file from a run."""
+
+import datetime
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import tomlkit
+
+from collcheck.audit.baseline import UNEXPLAINED, Baseline
+from collcheck.audit.target_file import TargetFile
+from collcheck.cli._files import PATH, write_text
+from collcheck.render.text import printable
+from collcheck.results.model import Report
+from collcheck.results.store import load_report
+from collcheck.spec.words import UsageError, choose, read_text
+from collcheck.targets.registry import target_names
+from collcheck.targets.target import Target
+
+_STALE = {"passes": "now passes", "matches_nothing": "matches no cell"}
+
+
+@click.command("baseline")
+@click.argument("run", metavar="DIR", type=PATH)
+@click.option("--target", metavar="NAME|FILE", help="Which of the run's targets, or its file.")
+@click.option("--out", metavar="FILE", type=PATH, help="The file to write or update.")
+@click.option("--reason", metavar="TEXT", help="For the new known defects.")
+@click.option("--ticket", metavar="TEXT", help="For the new known defects.")
+@click.option("--expires", metavar="YYYY-MM-DD", help="For the new known defects.")
+@click.option("--defects-only", is_flag=True, help="Declare no supports and no behaviours.")
+@click.option("--dry-run", is_flag=True, help="Show the changes, and write nothing.")
+def command(
+    run: Path, target: str | None, out: Path | None, defects_only: bool, dry_run: bool, **notes: Any
+) -> int:
+    """Write or update a target's declarations and known defects from a run.
+
+    The file is the one that the run was given. For a target that has only a name, it is
+    NAME.toml in this folder, which extends that target.
+    """
+    notes = {key: printable(value) for key, value in notes.items() if value}
+    notes |= {"expires": _date(notes["expires"])} if "expires" in notes else {}
+    report = load_report(run)
+    is_file = bool(target and (os.path.isfile(target) or target.casefold().endswith(".toml")))
+    stored = _chosen(report, target, is_file)
+    path = out or (Path(target) if target and is_file else _usual_file(stored))
+    before = read_text(path) if path.exists() else ""
+    file = TargetFile(path, before or _first_lines(stored, path))
+    declared = file.target()
+    if (declared.backend, declared.device_type) != (stored.backend, stored.device_type):
+        raise UsageError(f"{path} is for {declared.backend}, and the run is of {stored.backend}")
+    baseline = Baseline(report, stored.name, declared)
+    if not baseline.run_ids:
+        raise UsageError(f"{run}: the run checked no cell of {stored.name}")
+    done = [*_revise(file, baseline, declared), *_add(file, baseline, notes, defects_only)]
+    file.target()  # what cannot be read back is not written
+    if dry_run:
+        lines = (text.splitlines() for text in (before, file.text))
+        done += difflib.unified_diff(*lines, str(path), str(path), lineterm="")
+    elif done or not before:
+        has_crlf = bool(before) and b"\r\n" in path.read_bytes()
+        write_text(path, file.text.replace("\n", "\r\n") if has_crlf else file.text)
+        done.append(f"Wrote {path}. Review it, then run with --target {path}")
+    done = done or [f"{path} is up to date."]
+    if report.verdict == "incomplete":
+        done.append("The run was cut short, so the file may lack some defects.")
+    click.echo(printable("\n".join(done)))
+    return 0
+
+
+def _revise(file: TargetFile, baseline: Baseline, declared: Target) -> Iterator[str]:
+    inherited = len(declared.known_defects) - file.count("known_defects")
+    for index, defect in reversed(list(enumerate(declared.known_defects[inherited:]))):
+        if not defect.applies_to(baseline.environment):
+            continue
+        if why := _STALE.get(status := baseline.status(defect)):
+            is_explained = defect.ticket or defect.link or not defect.reason.startswith(UNEXPLAINED)
+            file.retire(index, f"Retired, as it {why}:" if is_explained else None)
+            yield f"retired, as it {why}: {defect.reason}"
+        elif status == "seen" and (cells := baseline.narrowed_cells(defect)):
+            file.set_cells(index, cells)
+            yield f"narrowed, as some of its cells now pass: {defect.reason}"
+
+
+def _add(
+    file: TargetFile, baseline: Baseline, notes: dict[str, Any], defects_only: bool
+) -> Iterator[str]:
+    if not defects_only:
+        file.declare(behaviours := baseline.new_behaviours())
+        yield from (f"declared {name} = {choice}" for name, choice in behaviours.items())
+        for entry in baseline.new_supports():
+            file.append("supports", entry)
+            suite = entry["cells"][0].partition("/")[0]
+            yield f"declared support in {suite}: {len(entry['cells'])} patterns"
+    for entry in baseline.new_defects():
+        file.append("known_defects", entry | notes)
+        rules = ", ".join(entry["rule"])
+        yield f"listed as known, {entry['outcome']} under {rules}: {len(entry['cells'])} patterns"
+
+
+def _chosen(report: Report, word: str | None, is_file: bool) -> Target:
+    targets = {target.name: target for target in report.run.settings.targets}
+    if word and not is_file:
+        return targets[choose(word, list(targets), "target", "--target")]
+    named = [t for t in targets.values() if word and Path(t.source).name == Path(word).name]
+    if len(found := named or list(targets.values())) != 1:
+        raise UsageError(f"the run is of {', '.join(targets)}; choose one with --target")
+    return found[0]
+
+
+def _usual_file(target: Target) -> Path:
+    if target.source.casefold() in map(str.casefold, target_names()):
+        return Path(re.sub(r"[^\w.+-]", "_", target.name) + ".toml")
+    # The run put the file's folder last on the path, which holds from any working folder.
+    places = [Path(folder, Path(target.source).name) for folder in target.python_path[-1:]]
+    for path in (*places, Path(target.source).expanduser()):
+        if path.is_file():
+            return path
+    raise UsageError(f"the run's target file, {target.source}, is not here; name it with --target")
+
+
+def _first_lines(target: Target, path: Path) -> str:
+    """A new file extends the target that was run."""
+    if target.source.casefold() in map(str.casefold, target_names()):
+        parent = target.source
+    else:
+        parent = os.path.relpath(_usual_file(target), path.parent)
+    return tomlkit.dumps({"name": target.name, "extends": parent})
+
+
+def _date(text: str) -> datetime.date:
+    try:
+        return datetime.date.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"--expires: {text!r} is not a date such as 2030-06-30") from None

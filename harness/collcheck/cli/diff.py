@@ -1,0 +1,48 @@
+"""`collcheck diff`: what changed between runs."""
+
+from pathlib import Path
+
+import click
+
+from collcheck.cli._files import PATH, write_text
+from collcheck.render.diff import diff_markdown, diff_text
+from collcheck.render.diff_grid import grid
+from collcheck.results.diff import compare, load_runs
+from collcheck.results.store import locate
+from collcheck.spec.words import UsageError
+
+
+@click.command("diff")
+@click.argument("paths", metavar="A B...", nargs=-1, required=True, type=PATH)
+@click.option("--markdown", metavar="FILE", type=PATH, help="Also write the changes as Markdown.")
+@click.option("--html", metavar="FILE", type=PATH, help="Also write a grid of the runs.")
+@click.option("--all", "shows_all", is_flag=True, help="Print every change, however many.")
+@click.option("--grid-only", is_flag=True, help="Write --html, and compare nothing.")
+def command(
+    paths: tuple[Path, ...],
+    markdown: Path | None,
+    html: Path | None,
+    shows_all: bool,
+    grid_only: bool,
+) -> int:
+    """Compare later runs with the first.
+
+    Each is a run's folder, its report.json or a snapshot. The exit status is 1 if a cell has
+    regressed, lost its support or is no longer run.
+    """
+    if grid_only and (markdown or not html):
+        raise UsageError("--grid-only goes with --html FILE, and not with --markdown")
+    if len(paths) < 2 and not grid_only:
+        raise UsageError("diff: name two runs or more, the earlier one first")
+    outputs = [path for path in (markdown, html) if path]
+    if {path.resolve() for path in outputs} & {locate(path).resolve() for path in paths}:
+        raise UsageError("diff: --markdown or --html would overwrite one of the runs")
+    runs = load_runs(paths)
+    comparisons = [] if grid_only else compare(runs)
+    if markdown:
+        write_text(markdown, diff_markdown(comparisons))
+    if html:
+        write_text(html, grid([column for run in runs for column in run], comparisons))
+    if not grid_only and Path("-") not in outputs:
+        click.echo(diff_text(comparisons, shows_all))
+    return int(any(comparison.is_bad for comparison in comparisons))

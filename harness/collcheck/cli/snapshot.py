@@ -1,0 +1,20 @@
+"""`collcheck snapshot`: a run in a form that is small enough to commit and review."""
+
+from pathlib import Path
+
+import click
+
+from collcheck.cli._files import PATH, write_text
+from collcheck.results.snapshot import load_snapshots, snapshot_text
+from collcheck.spec.words import UsageError
+
+
+@click.command("snapshot")
+@click.argument("run", metavar="DIR", type=PATH)
+@click.option("--out", metavar="FILE.toml", type=PATH, default="-", help="Default: print it.")
+def command(run: Path, out: Path) -> int:
+    """Write how each cell stands, compactly, for `diff` to read."""
+    if str(out) != "-" and out.suffix.casefold() != ".toml":
+        raise UsageError(f"--out: {out} must end in .toml, by which `diff` knows a snapshot")
+    write_text(out, snapshot_text(load_snapshots(run)))
+    return 0

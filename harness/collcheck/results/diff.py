@@ -1,0 +1,145 @@
+"""What changed between runs. Each function in `_ASPECTS` compares one side of two snapshots."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from collcheck.results.products import compressed
+from collcheck.results.snapshot import Snapshot, Standing, load_snapshots
+from collcheck.spec.outcomes import FAILURES
+
+ABSENT = "absent"
+_REGRESSED, _LOST, _DROPPED = "Regressions", "Support lost", "No longer run"
+_FIXED, _GAINED, _MOVED = "Fixes", "Support gained", "Failing in another way"
+_DRAWN, _ADDED = "Known defects, met by other draws", "Newly run"
+_BAD = (_REGRESSED, _LOST, _DROPPED)
+
+
+class Column(NamedTuple):
+    """One target of one run."""
+
+    run: str
+    snapshot: Snapshot
+
+    @property
+    def title(self) -> str:
+        return f"{self.run} ({self.snapshot.target})"
+
+
+class Change(NamedTuple):
+    before: str
+    after: str
+    subjects: dict[str, int]  # products of cell ids, or other names, and how many each stands for
+
+    @property
+    def size(self) -> int:
+        return sum(self.subjects.values())
+
+
+class Section(NamedTuple):
+    title: str
+    changes: list[Change]
+    is_bad: bool = False  # makes the exit status 1
+
+    @property
+    def size(self) -> int:
+        return sum(change.size for change in self.changes)
+
+
+class Comparison(NamedTuple):
+    title: str
+    sections: list[Section]
+
+    @property
+    def is_bad(self) -> bool:
+        return any(section.is_bad for section in self.sections)
+
+
+def load_runs(paths: Sequence[Path]) -> list[list[Column]]:
+    """Runs go by the part of their paths that tells them apart."""
+    places = [Path(os.path.abspath(path)) for path in paths]
+    common = os.path.commonpath([place.parent for place in places])
+    names = [str(place.relative_to(common)).removesuffix(".toml") for place in places]
+    return [
+        [Column(os.fsencode(name).decode(errors="replace"), each) for each in load_snapshots(path)]
+        for name, path in zip(names, paths, strict=True)
+    ]
+
+
+def compare(runs: Sequence[Sequence[Column]]) -> list[Comparison]:
+    """Each later run with the first: targets of one name, or the only target of each."""
+    first, *later = runs
+    return [comparison for run in later for comparison in _pairs(first, run)]
+
+
+def _pairs(old: Sequence[Column], new: Sequence[Column]) -> Iterator[Comparison]:
+    partners = {column.snapshot.target: column for column in new}
+    for before in old:
+        after = new[0] if len(old) == len(new) == 1 else partners.pop(before.snapshot.target, None)
+        after = after or Column(new[0].run, before.snapshot.emptied())
+        yield _comparison(before, after)
+    for after in partners.values() if len(old) + len(new) > 2 else ():
+        yield _comparison(Column(old[0].run, after.snapshot.emptied()), after)
+
+
+def _comparison(before: Column, after: Column) -> Comparison:
+    sections = [each for aspect in _ASPECTS for each in aspect(before.snapshot, after.snapshot)]
+    return Comparison(f"{before.title} -> {after.title}", [s for s in sections if s.changes])
+
+
+def _cells(old: Snapshot, new: Snapshot) -> Iterator[Section]:
+    has_other_draws = old.explore != new.explore or (new.explore and old.seed != new.seed)
+    before, after = old.standings, new.standings
+    moves = defaultdict(list)
+    for cell in before | after:
+        if before.get(cell) != after.get(cell):
+            moves[before.get(cell), after.get(cell)].append(cell)
+    changes = defaultdict(list)
+    for (was, now), cells in sorted(moves.items(), key=lambda move: (-len(move[1]), move[1])):
+        if kind := _kind(was, now, has_other_draws):
+            changes[kind].append(Change(str(was or ABSENT), str(now or ABSENT), compressed(cells)))
+    for kind in (*_BAD, _FIXED, _GAINED, _MOVED, _DRAWN, _ADDED):
+        yield Section(kind, changes[kind], kind in _BAD)
+
+
+def _kind(was: Standing | None, now: Standing | None, has_other_draws: bool) -> str | None:
+    if now is None or now.outcome == "not_run":
+        return _DROPPED if was and was.outcome != "not_run" else None
+    if was is None or was.outcome == "not_run":
+        return _REGRESSED if now.outcome in FAILURES and not now.is_known else _ADDED
+    if was.outcome in FAILURES and now.outcome in FAILURES:
+        if (was.outcome, was.breaches) == (now.outcome, now.breaches):
+            return None  # only the listing differs
+        is_worse = not set(now.breaches) <= set(was.breaches)
+        return _REGRESSED if is_worse and not now.is_known else _MOVED
+    if now.outcome in FAILURES:
+        return _DRAWN if now.is_known and has_other_draws else _REGRESSED
+    if was.outcome in FAILURES:
+        return _DRAWN if was.is_known and has_other_draws else _FIXED
+    return _GAINED if _support(now) > _support(was) else _LOST
+
+
+def _support(standing: Standing) -> int:
+    return 2 if standing.outcome == "pass" else standing.is_partial
+
+
+def _behaviours(old: Snapshot, new: Snapshot) -> Iterator[Section]:
+    """One that only one of the runs observed shows among the cells."""
+    names = defaultdict(list)
+    for name, choice in old.behaviours.items():
+        if new.behaviours.get(name, choice) != choice:
+            names[choice, new.behaviours[name]].append(name)
+    changes = [Change(*choices, compressed(listed)) for choices, listed in names.items()]
+    yield Section("Changed behaviours", changes)
+
+
+def _facts(old: Snapshot, new: Snapshot) -> Iterator[Section]:
+    before, after = old.facts, new.facts
+    names = [name for name in before | after if before.get(name) != after.get(name)]
+    changes = [Change(before.get(n, ABSENT), after.get(n, ABSENT), {n: 1}) for n in names]
+    yield Section("Changed circumstances", changes)
+
+
+_ASPECTS = (_cells, _behaviours, _facts)

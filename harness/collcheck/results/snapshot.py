@@ -1,0 +1,154 @@
+"""A run without its evidence: how each cell stands. Small enough to commit, and all that `diff`
+needs."""
+
+from collections import Counter, defaultdict
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import tomlkit
+
+from collcheck.results.model import SCHEMA, Report, Result, Verdict
+from collcheck.results.products import compressed, expanded
+from collcheck.results.store import check_schema, load_report
+from collcheck.spec.outcomes import FAILURES, OUTCOMES, Outcome
+from collcheck.spec.words import UsageError, read_text
+
+_HEADING = "Written by `collcheck snapshot`. Each list holds the cells that stand as its key says."
+
+
+class Standing(NamedTuple):
+    """As text: `pass`, `partly unsupported`, `known wrong reduction.exact + error refusal.clean`."""
+
+    outcome: Outcome
+    breaches: tuple[str, ...] = ()  # "outcome rule", the worst first
+    is_known: bool = False
+    is_partial: bool = False  # some cases were refused, and the others passed
+
+    @classmethod
+    def of(cls, result: Result) -> "Standing":
+        broken = sorted({(-OUTCOMES.index(b.outcome), b.outcome, b.rule) for b in result.breaches})
+        breaches = tuple(f"{outcome} {rule}" for _, outcome, rule in broken)
+        is_partial = result.outcome == "unsupported" and bool(result.counts.get("pass"))
+        return cls(
+            result.outcome, breaches * (result.outcome in FAILURES), result.known, is_partial
+        )
+
+    @property
+    def word(self) -> str:
+        return self._qualifier + self.outcome
+
+    @property
+    def _qualifier(self) -> str:
+        return "known " * self.is_known + "partly " * self.is_partial
+
+    def __str__(self) -> str:
+        return self._qualifier + (" + ".join(self.breaches) or self.outcome)
+
+
+class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """Of one target in one run."""
+
+    target: str
+    verdict: Verdict  # of the whole run
+    collcheck: str
+    tier: str
+    seed: int
+    explore: bool = False
+    narrowed: list[str] = []
+    environment: dict[str, str]
+    behaviours: dict[str, str]
+    cells: dict[str, list[str]]  # ids by standing; a file holds products of ids
+
+    @property
+    def standings(self) -> dict[str, Standing]:
+        return {cell: _standing(text) for text, cells in self.cells.items() for cell in cells}
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Of the environment and the run."""
+        run = {"collcheck": self.collcheck, "tier": self.tier, "narrowed": "; ".join(self.narrowed)}
+        run["seed"] = f"{self.seed}{', exploring' * self.explore}"
+        return self.environment | {name: value for name, value in run.items() if value}
+
+    def emptied(self) -> "Snapshot":
+        """Stands for this target in a run that does not have it."""
+        return msgspec.structs.replace(self, cells={}, behaviours={})
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(standing.word for standing in self.standings.values())
+
+
+class _File(msgspec.Struct):
+    schema: int
+    targets: list[Snapshot]
+
+
+def snapshots_of(report: Report) -> list[Snapshot]:
+    return [_snapshot(report, target) for target in report.environment]
+
+
+def load_snapshots(path: Path) -> list[Snapshot]:
+    """From a file that `snapshot_text` wrote, or from a stored run."""
+    if path.suffix.casefold() != ".toml" or path.is_dir():
+        return snapshots_of(load_report(path))
+    try:
+        table = msgspec.toml.decode(read_text(path))
+        total = table.pop("cells", None)
+        check_schema(table.get("schema"), path)
+        snapshots = msgspec.convert(table, _File).targets
+        for each in snapshots:
+            each.cells = {
+                k: [i for t in texts for i in expanded(t)] for k, texts in each.cells.items()
+            }
+        found = sum(len(each.standings) for each in snapshots)
+    except (msgspec.DecodeError, ValueError) as error:
+        raise UsageError(f"{path}: cut off, or not a collcheck snapshot: {error}") from None
+    if found != total:
+        raise UsageError(f"{path}: cut off or edited: it holds {found} of {total} cells")
+    return snapshots
+
+
+def snapshot_text(snapshots: list[Snapshot]) -> str:
+    document = tomlkit.document().add(tomlkit.comment(_HEADING))
+    document["schema"] = SCHEMA
+    document["cells"] = sum(len(each.standings) for each in snapshots)
+    tables = msgspec.to_builtins(snapshots)
+    for table in tables:
+        lists = {key: tomlkit.item(list(compressed(ids))) for key, ids in table["cells"].items()}
+        table["cells"] = {key: array.multiline(True) for key, array in lists.items()}
+    document["targets"] = tables
+    return document.as_string()
+
+
+def _snapshot(report: Report, target: str) -> Snapshot:
+    cells = defaultdict(list)
+    for result in report.results:
+        if result.target == target:
+            cells[Standing.of(result)].append(result.id)
+    order = sorted(cells, key=lambda each: (-OUTCOMES.index(each.outcome), str(each)))
+    facts, settings = report.environment[target], report.run.settings
+    return Snapshot(
+        target=target,
+        verdict=report.verdict,
+        collcheck=report.run.collcheck,
+        tier=settings.tier,
+        seed=settings.seed,
+        explore=settings.explore,
+        narrowed=report.run.narrowed,
+        environment={k: v for k, v in facts.items() if isinstance(v, str) and k != "host"},
+        behaviours=report.behaviours.get(target, {}),
+        cells={str(standing): cells[standing] for standing in order},
+    )
+
+
+@cache
+def _standing(text: str) -> Standing:
+    bare = text.removeprefix("known ").removeprefix("partly ")
+    for outcome in OUTCOMES:
+        if bare.partition(" ")[0] == outcome:
+            breaches = tuple(bare.split(" + ")) if " " in bare else ()
+            return Standing(outcome, breaches, text.startswith("known "), "partly " in text)
+    raise ValueError(f"{text!r} names no outcome")
