@@ -30,6 +30,8 @@ _MEMORY_PER_BYTE = 3  # the tensors, and the copies that backends stage them in
 _SMALL_BYTES = 64 << 20
 _CANARY = Case("all_reduce", op="SUM")
 
+Witness = Callable[[Trial, Records | WorldLostError, Sequence[Breach]], None]  # sees each case
+
 
 class CellEnded(Exception):
     """The cell has its outcome, and nothing more can be learnt from it."""
@@ -67,9 +69,16 @@ class World:
 class CellWorld(World):
     """A world as the suites use it: whatever happens in it is booked on one cell."""
 
-    def __init__(self, supervisor: Supervisor, size: int, settings: Settings, tally: Tally) -> None:
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        size: int,
+        settings: Settings,
+        tally: Tally,
+        witness: Witness = lambda trial, result, breaches: None,
+    ) -> None:
         super().__init__(supervisor, size, settings)
-        self._tally = tally
+        self._tally, self._witness = tally, witness
         supervisor.crew(size)
         tally.environment = supervisor.environment
         self._timeout = self._timeout_of(None)
@@ -171,6 +180,7 @@ class CellWorld(World):
         with closing(results):
             for trial, result in results:
                 breaches = self._book(trial, result, may_refuse)
+                self._witness(trial, result, breaches or ())
                 if breaches == [] and not isinstance(result, WorldLostError):
                     yield trial, result
                 if not isinstance(result, WorldLostError) and breaches != []:

@@ -4,7 +4,7 @@ import numpy as np
 
 from collcheck.spec.dtypes import Array, DType
 
-_UFUNCS: dict[str, np.ufunc] = {
+UFUNCS: dict[str, np.ufunc] = {
     "SUM": np.add,
     "AVG": np.add,
     "PREMUL_SUM": np.add,
@@ -34,7 +34,7 @@ def reduced(inputs: Array, dtype: DType, op: str, factor: float) -> Array:
     if dtype.kind == "integer" and op == "AVG":
         total = inputs.sum(axis=0, dtype=np.int64 if dtype.limits.min else np.uint64)
         return np.asarray((total // total.dtype.type(len(inputs))).astype(dtype.numpy))
-    result = _UFUNCS[op].reduce(inputs, axis=0, dtype=dtype.numpy)
+    result = UFUNCS[op].reduce(inputs, axis=0, dtype=dtype.numpy)
     return np.asarray(result * dtype.numpy.type(factor) if op == "PREMUL_SUM" else result)
 
 
@@ -46,7 +46,7 @@ def precise(inputs: Array, op: str, factor: float) -> tuple[Array, Array]:
         if op == "PRODUCT":
             high, low = _times(high, low, row)
         elif op in ("MIN", "MAX"):
-            high = _UFUNCS[op](high, row)
+            high = UFUNCS[op](high, row)
         else:
             high, error = _two_sum(high, row)
             low = low + error

@@ -49,7 +49,9 @@ class Trial:
 
     def start(self, slot: int) -> int:
         """The pool's column at which a slot's window begins."""
-        return 0 if self.case.values else (self._first_column + slot * _SLOT_STEP) % WINDOWS
+        if self.case.values:
+            return slot % self.pool.period
+        return (self._first_column + slot * _SLOT_STEP) % WINDOWS
 
     def window(self, piece: Piece) -> slice:
         """The pool's columns that a piece repeats."""
@@ -65,7 +67,8 @@ class Trial:
             members = len(self.members)
             return drawn_pool(seed, case.dtype, case.op, case.data, members, case.factor, leeway)
         values = np.stack([np.frombuffer(row, self.dtype.numpy) for row in case.values])
-        pool = pool_of(values, self.dtype, case.op, case.factor, leeway, case.data == "rounding")
+        twice = np.tile(values, 2)  # each slot starts one column further on
+        pool = pool_of(twice, self.dtype, case.op, case.factor, leeway, case.data == "rounding")
         pool.period = max(values.shape[1], 1)
         return pool
 

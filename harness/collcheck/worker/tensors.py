@@ -1,16 +1,12 @@
 """Building a planned tensor inside its guard bytes, and reading both back."""
 
-import math
-from functools import lru_cache
-from typing import NamedTuple
-
 import numpy as np
 import torch
 
 from collcheck.oracle.images import fill, fold
-from collcheck.spec.cases import Shape
 from collcheck.spec.dtypes import DTYPES, Array
-from collcheck.spec.layouts import LAYOUTS, row_major
+from collcheck.spec.geometry import geometry_of
+from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.records import GUARD_BYTES, Image, Seen, TensorPlan
 from collcheck.worker.context import torch_dtype
 
@@ -22,25 +18,6 @@ class DeviceRefusalError(Exception):
     """The device cannot hold the tensor as it was planned."""
 
 
-class _Geometry(NamedTuple):
-    strides: Shape
-    offset: int
-    length: int  # of the whole buffer, in elements
-    is_dense: bool  # the storage holds the values themselves, in order
-
-
-@lru_cache(maxsize=4096)
-def _geometry(shape: Shape, layout_name: str, guard_length: int) -> _Geometry:
-    layout, count = LAYOUTS[layout_name], math.prod(shape)
-    strides = layout.strides(shape)
-    span = 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True)) if count else 0
-    # Room for `count` elements keeps a backend that ignores the strides inside the buffer.
-    room = max(span, count) + guard_length if guard_length else span
-    offset = guard_length + layout.offset
-    is_dense = strides == row_major(shape) and not layout.lazy_bit
-    return _Geometry(strides, offset, offset + room, is_dense)
-
-
 class Buffer:
     """A tensor to pass to a call, and the storage around it."""
 
@@ -50,7 +27,7 @@ class Buffer:
         self._layout = LAYOUTS[plan.layout]
         # An XLA view is a copy, kept in step by further graphs: guards would test only those.
         self._guard = b"" if device.type == "xla" and plan.layout == "contiguous" else plan.guard
-        self._geometry = _geometry(plan.shape, plan.layout, len(self._guard) // self._itemsize)
+        self._geometry = geometry_of(plan.shape, plan.layout, len(self._guard) // self._itemsize)
         self._owns_storage = self._geometry.is_dense and not self._geometry.offset
         shape = plan.shape if self._owns_storage else self._geometry.length
         self._host = torch.empty(shape, dtype=torch_dtype(dtype_name))
