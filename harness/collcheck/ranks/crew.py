@@ -4,8 +4,8 @@ import pickle
 import time
 from collections.abc import Callable, Sequence
 
-from collcheck.ranks.launcher import Launcher
 from collcheck.ranks.links import Links
+from collcheck.ranks.placement import AnyLauncher
 from collcheck.ranks.postmortem import WorldLostError, describe_death, describe_hang
 from collcheck.ranks.requests import Exit
 from collcheck.spec.words import name_ranks
@@ -21,7 +21,7 @@ _DYING_TIME = 10.0
 class Crew:
     """Methods that raise WorldLostError leave a crew that is good only for `kill`."""
 
-    def __init__(self, launcher: Launcher, size: int) -> None:
+    def __init__(self, launcher: AnyLauncher, size: int) -> None:
         self.size = size
         self._launcher = launcher
         self._links = Links(launcher.launch(size), size)

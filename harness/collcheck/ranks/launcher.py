@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -24,9 +25,8 @@ _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _SERVER_TIMEOUT = 300
 _HOME = str(Path(collcheck.__file__).parent.parent)
 _SET_PATH = f"import sys; sys.path = [*filter(None, sys.path), {_HOME!r}]"
+_ON_ONE_HOST = {"GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
 _ENVIRONMENT = {
-    "GLOO_SOCKET_IFNAME": _LOOPBACK,
-    "NCCL_SOCKET_IFNAME": _LOOPBACK,
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -42,6 +42,15 @@ class TooSmallError(Exception):
     """The machine has too few devices for a world of this size."""
 
 
+class Seat(NamedTuple):
+    """A rank's place in its world and on its host."""
+
+    rank: int
+    local_rank: int
+    local_size: int
+    store: str = ""  # an address, where the world spans hosts
+
+
 def python_command(module: str) -> list[str]:
     """Like `python -m`, without the working folder on the path."""
     code = f"{_SET_PATH}; import runpy; runpy.run_module({module!r}, run_name='__main__')"
@@ -54,12 +63,18 @@ class Launcher:
     world_env: Mapping[str, str] = {}  # for the ranks of the next world, such as its devices
     survivors: Sequence[int] = ()  # the ranks that outlived the last kill
 
-    def __init__(self, target: Target, logs: Path, group_timeout: float) -> None:
+    def __init__(
+        self,
+        target: Target,
+        logs: Path,
+        group_timeout: float,
+        interfaces: dict[str, str] = _ON_ONE_HOST,
+    ) -> None:
         self._target, self._group_timeout = target, group_timeout
         self._logs = logs / re.sub(r"[^\w.+-]|^\.", "_", target.name)
         self._logs.mkdir(parents=True, exist_ok=True)
         # Only this user can enter the folder, and so reach the control channel in it.
-        self._folder = Path(tempfile.mkdtemp(prefix="collcheck-", dir=_short_temp_dir()))
+        self._folder = Path(tempfile.mkdtemp(prefix="collcheck-", dir=short_temp_dir()))
         self._worlds = 0
         self._loaded: set[str] = set()
         ours, theirs = socket.socketpair()
@@ -68,7 +83,7 @@ class Launcher:
         with theirs, (self._logs / "server.log").open("ab") as log:
             self._server = subprocess.Popen(
                 [*python_command("collcheck.ranks.server"), str(theirs.fileno()), self._folder],
-                env=os.environ | _ENVIRONMENT | target.env,
+                env=os.environ | interfaces | _ENVIRONMENT | target.env,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -85,13 +100,13 @@ class Launcher:
         self._loaded.add(module)
         return True
 
-    def launch(self, size: int) -> socket.socket:
-        """Start the ranks. Returns the socket to which they will connect."""
+    def launch(self, size: int, seat: Seat | None = None) -> socket.socket:
+        """Start the ranks, or only the seat's. Returns the socket to which they will connect."""
         self.preload("collcheck.worker.steps")
         self._worlds += 1
         folder = self._folder / str(self._worlds)
         folder.mkdir()
-        processes = self._processes(size, folder, _free_port())
+        processes = self._processes(size, folder, free_port(), seat)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(str(folder / "control"))
         listener.listen(size)
@@ -114,15 +129,18 @@ class Launcher:
             self._server.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _processes(self, size: int, folder: Path, port: int) -> list[Process]:
+    def _processes(self, size: int, folder: Path, port: int, seat: Seat | None) -> list[Process]:
+        if seat:
+            return [self._process(seat, size, folder, port)]
         if self._target.launcher in ("threads", "mpirun"):
             return [self._host(size, folder, port)]
-        return [self._process(rank, size, folder, port) for rank in range(size)]
+        return [self._process(Seat(rank, rank, size), size, folder, port) for rank in range(size)]
 
-    def _process(self, rank: int, size: int, folder: Path, port: int) -> Process:
-        assignment = self._assignment(rank, size, folder)
+    def _process(self, seat: Seat, size: int, folder: Path, port: int) -> Process:
+        rank, assignment = seat.rank, self._assignment(seat, size, folder)
         # What torchrun would set, for backends that read it.
-        env = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size}
+        env = {"RANK": rank, "WORLD_SIZE": size}
+        env |= {"LOCAL_RANK": seat.local_rank, "LOCAL_WORLD_SIZE": seat.local_size}
         variables = {name: str(value) for name, value in env.items()} | self._variables(port)
         process = Process([rank], str(self._logs / f"ranks={size}" / f"rank{rank}.log"), variables)
         if self._target.launcher == "fork":
@@ -133,7 +151,7 @@ class Launcher:
 
     def _host(self, size: int, folder: Path, port: int) -> Process:
         """The one process that starts all the ranks. They share its log."""
-        assignment, options = self._assignment(0, size, folder), self._target.options
+        assignment, options = self._assignment(Seat(0, 0, size), size, folder), self._target.options
         # A killed launcher leaves its files behind, so they go into the world's folder.
         variables = {ROLL: str(folder / "roll"), "TMPDIR": str(folder)} | self._variables(port)
         process = Process([*range(size)], str(self._logs / f"ranks={size}" / "all.log"), variables)
@@ -154,9 +172,10 @@ class Launcher:
             raise UnavailableError(f"the launch command cannot run: {error}") from None
         return process
 
-    def _assignment(self, rank: int, size: int, folder: Path) -> Assignment:
-        control, store = str(folder / "control"), str(folder / "store")
-        return Assignment(self._target, rank, size, rank, size, control, store, self._group_timeout)
+    def _assignment(self, seat: Seat, size: int, folder: Path) -> Assignment:
+        control, store = str(folder / "control"), seat.store or str(folder / "store")
+        place = seat.rank, size, seat.local_rank, seat.local_size
+        return Assignment(self._target, *place, control, store, self._group_timeout)
 
     def _variables(self, port: int) -> dict[str, str]:
         return {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), **self.world_env}
@@ -176,13 +195,13 @@ def _stored(assignment: Assignment, folder: Path) -> str:
     return str(file)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
 
 
-def _short_temp_dir() -> str:
+def short_temp_dir() -> str:
     """A socket's path holds about a hundred bytes."""
     usual = tempfile.gettempdir()
     return usual if len(os.fsencode(usual)) < 64 else "/tmp"

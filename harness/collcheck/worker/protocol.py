@@ -15,7 +15,7 @@ class Assignment(msgspec.Struct):
     local_rank: int
     local_size: int
     supervisor: str  # the address of the control channel
-    store: str  # the file in which the ranks find each other
+    store: str  # where the ranks find each other: a file, or tcp://HOST:PORT
     group_timeout: float
 
 
