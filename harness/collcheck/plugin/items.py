@@ -46,12 +46,13 @@ class CellItem(pytest.Item):
             if not isinstance(entry, Checked):
                 continue
             result = entry.result
+            shown = show_result(result, self.config.stash[RUNNER].settings)
             if result.known:
-                report.outcome, report.longrepr = "skipped", show_result(result)
+                report.outcome, report.longrepr = "skipped", shown
                 report.wasxfail = printable(result.breaches[0].known or "")
             elif result.is_new_failure:
-                report.outcome, report.longrepr = "failed", show_result(result)
+                report.outcome, report.longrepr = "failed", shown
             elif result.outcome != "pass":
-                reason = f"{result.outcome}: {show_result(result)}"
+                reason = f"{result.outcome}: {shown}"
                 report.outcome, report.longrepr = "skipped", (str(self.path), 1, reason)
         self._entries = []
