@@ -1,0 +1,59 @@
+"""Bad usage gets one line and exit status 2, and ordinary variations read the same."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["rnu"], "did you mean 'run'"),
+        (["run", "--teir", "smoke"], "did you mean '--tier'"),
+        (["run", "--tier", "smok"], "did you mean 'smoke'"),
+        (["run", "--target", "glo"], "did you mean 'gloo'"),
+        (["run", "--target", "absent.toml"], "absent.toml"),
+        (["run", "--ranks", "2,x"], "--ranks: 'x'"),
+        (["run", "--ranks", "0"], "--ranks: '0'"),
+        (["run", "--ranks", "100000"], "--ranks: '100000'"),
+        (["run", "--seed", "1.5"], "--seed"),
+        (["run", "--case-timeout", "nan"], "--case-timeout"),
+        (["run", "-n", "many"], "-n"),
+        (["run", "--select", "reductions/all_reduce/flaot32"], "did you mean 'float32'"),
+        (["list", "--select", "*/SUMM/*"], "did you mean 'SUM'"),
+        (["list", "--select", "*/ranks=7"], "--ranks"),
+    ],
+)
+def test_one_line_names_the_cause(collcheck, arguments, said):
+    done = collcheck(*arguments)
+    assert done.status == 2
+    assert said in done.stderr
+    assert len(done.output.strip().splitlines()) == 1
+    assert not any(collcheck.folder.iterdir())
+
+
+@pytest.mark.parametrize("pattern", ["Reductions/all_reduce/fp16/sum", "red*/ALL_REDUCE/half/Sum/"])
+def test_other_spellings_select_the_same_cell(collcheck, pattern):
+    listed = collcheck("list", "--ranks=2", "--select", pattern).stdout.split()
+    assert listed == ["reductions/all_reduce/float16/SUM/ranks=2"]
+
+
+def test_an_earlier_run_is_replaced_only_when_asked(collcheck):
+    cell = ("--select=world/identity", "--ranks=1")
+    assert collcheck.run(*cell).status == 0
+    notes, report = collcheck.folder / "out/notes.txt", collcheck.folder / "out/report.json"
+    notes.write_text("mine")
+    first = report.read_bytes()
+    assert "--overwrite" in collcheck.run(*cell).stderr
+    assert collcheck.run("--select=nothing", "--overwrite").status == 2
+    assert report.read_bytes() == first
+    assert collcheck.run(*cell, "--overwrite", "--seed=1").status == 0
+    assert report.read_bytes() != first
+    assert notes.read_text() == "mine"
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["list", "--tier=smoke"]])
+def test_torch_is_not_imported(collcheck, arguments):
+    done = collcheck(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.status == 0
+    assert "click" in imported
+    assert "torch" not in imported

@@ -1,0 +1,64 @@
+"""The public `world` fixture, from a project of the user's own."""
+
+import subprocess
+import sys
+
+USER_TESTS = """
+import os
+import traceback
+
+import pytest
+from own_module import HALF
+
+def mean_loss(rank, scale=1):
+    import torch
+    import torch.distributed as dist
+
+    loss = torch.tensor(rank + 1.0)
+    dist.all_reduce(loss)
+    return scale * loss.item() / dist.get_world_size()
+
+def fails_on_rank_1(rank):
+    import torch.distributed as dist
+
+    if rank == 1:
+        raise KeyError("missing weight")
+    dist.barrier()
+
+def test_values_come_back_in_rank_order(world):
+    assert world.run(lambda rank: (rank, HALF())) == [(rank, 0.5) for rank in range(world.size)]
+    assert world.devices == ["cpu"] * world.size
+
+@pytest.mark.ranks(2)
+def test_arguments(world):
+    assert world.run(mean_loss, 2) == [3.0, 3.0]
+
+@pytest.mark.ranks(2)
+def test_an_exception_comes_with_its_traceback(world):
+    with pytest.raises(KeyError, match="missing weight") as caught:
+        world.run(fails_on_rank_1)
+    shown = "".join(traceback.format_exception(caught.value))
+    assert "on rank 1" in shown and "in fails_on_rank_1" in shown
+    assert world.run(mean_loss) == [1.5, 1.5]
+
+@pytest.mark.ranks(2)
+def test_a_death_is_an_exception(world):
+    with pytest.raises(Exception, match="rank 1 exited with status 7"):
+        world.run(lambda rank: rank and os._exit(7))
+    assert world.run(mean_loss) == [1.5, 1.5]
+"""
+
+
+def test_a_users_own_tests(tmp_path):
+    (tmp_path / "own_module.py").write_text("def HALF(): return 0.5")
+    (tmp_path / "conftest.py").write_text('pytest_plugins = ["collcheck.plugin"]')
+    (tmp_path / "test_mine.py").write_text(USER_TESTS)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "--ranks=1,3"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+    assert "5 passed" in done.stdout
+    assert not (tmp_path / "reports").exists()
