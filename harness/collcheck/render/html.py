@@ -87,22 +87,26 @@ def _run_facts(report: Report) -> dict[str, str]:
     waivers = "in force" if settings.known_defects else "ignored (--no-known-defects)"
     return {
         "collcheck": run.collcheck,
+        "suite digest": run.suite,
         "command": shlex.join(run.command),
         "tier": settings.tier,
         "seed": str(settings.seed),
         "started": run.started,
+        "resumed": ", ".join(run.resumed),
         "finished": run.finished or "never",
         "case timeout": f"{settings.case_timeout:g} s",
         "known defects": waivers,
+        "system": run.system,
         "libraries": _fact(run.libraries),
+        "variables": "\n".join(f"{name}={value}" for name, value in run.variables.items()),
     }
 
 
 def _target_facts(target: TargetOverview) -> Iterator[tuple[str, str]]:
-    if target.target.description:
-        yield "description", target.target.description
+    yield "description", target.target.description
     for key, value in target.environment.items():
         yield key, _fact(value)
+    yield "variables", "\n".join(f"{name}={value}" for name, value in target.target.env.items())
 
 
 def _fact(value: object) -> str:

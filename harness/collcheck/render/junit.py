@@ -20,6 +20,9 @@ def _suite(overview: Overview, target: TargetOverview) -> Element:
     cases = [_case(result, overview.settings) for result in target.results]
     if overview.report.verdict == "incomplete":
         cases.append(_error(target, "the run is complete", "incomplete", overview.incompleteness))
+    for waiver in target.stale if overview.settings.strict else ():
+        name = f"known defect {waiver.entry + 1} is up to date"
+        cases.append(_error(target, name, "stale", f"{waiver.staleness}: {waiver.reason}"))
     kinds = Counter(child.tag for case in cases for child in case)
     suite = Element(
         "testsuite",

@@ -36,10 +36,12 @@ def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:
     yield from _new_findings(overview, target)
     known = []
     for finding in target.known:
-        listed = target.listing_of(finding)
+        listed = target.waiver_of(finding)
         see = f"{listed.ticket} {listed.link}" if listed else ""
         known.append([len(finding.cells), finding.outcome, finding.known, see])
     yield from _section("### Known defects", ["Cells", "Outcome", "Defect", "See"], known)
+    stale = [[waiver.staleness, waiver.reason] for waiver in target.stale]
+    yield from _section("### Known defects that are out of date", ["Why", "Defect"], stale)
 
 
 def _new_findings(overview: Overview, target: TargetOverview) -> Iterator[str]:

@@ -9,9 +9,8 @@ from collcheck.render.text import counted
 from collcheck.results.axes import listing
 from collcheck.results.contrasts import behaviour_contrasts, contrasts
 from collcheck.results.findings import Finding, findings
-from collcheck.results.model import Report, Result
+from collcheck.results.model import Report, Result, Waiver
 from collcheck.spec.outcomes import FAILURES
-from collcheck.targets.declarations import KnownDefect
 from collcheck.targets.target import Target
 
 # What became of a cell, with listed defects set apart from new failures.
@@ -30,6 +29,7 @@ class TargetOverview:
     environment: dict[str, Any]
     results: list[Result]
     findings: list[Finding]
+    waivers: list[Waiver]
 
     @property
     def name(self) -> str:
@@ -73,8 +73,13 @@ class TargetOverview:
         left = (result for result in self.results if result.outcome == "not_run")
         return Counter(_gist(result.message) for result in left).most_common()
 
-    def listing_of(self, finding: Finding) -> KnownDefect | None:
-        return next((d for d in self.target.known_defects if d.reason == finding.known), None)
+    @property
+    def stale(self) -> list[Waiver]:
+        return [waiver for waiver in self.waivers if waiver.staleness]
+
+    def waiver_of(self, finding: Finding) -> Waiver | None:
+        seen = (waiver for waiver in self.waivers if waiver.cells)
+        return next((waiver for waiver in seen if waiver.reason == finding.known), None)
 
 
 class Overview:
@@ -87,6 +92,7 @@ class Overview:
                 report.environment.get(target.name, {}),
                 [result for result in report.results if result.target == target.name],
                 findings(report, target.name),
+                [waiver for waiver in report.waivers if waiver.target == target.name],
             )
             for target in self.settings.targets
         ]
@@ -110,6 +116,9 @@ class Overview:
             sentences.append("No new failure.")
         if known:
             sentences.append(f"{counted(known, 'known defect')} seen again.")
+        if stale := len(self.report.stale_waivers):
+            effect = ", which --strict does not allow" * self.settings.strict
+            sentences.append(f"{counted(stale, 'known defect')} out of date{effect}.")
         return " ".join(sentences)
 
     @property
@@ -130,8 +139,8 @@ class Overview:
     def limits(self) -> list[str]:
         """What the run's own options left out."""
         limits = []
-        if self.settings.select:
-            limits.append(f"Every cell outside --select {' '.join(self.settings.select)}")
+        if narrowed := self.report.run.narrowed:
+            limits.append(f"The rest of the tier: the run was narrowed ({'; '.join(narrowed)})")
         if self.settings.tier == "smoke":
             limits.append("The standard tier's further cells and cases: this is the smoke tier")
         return limits

@@ -24,6 +24,10 @@ def summary(report: Report, folder: Path) -> str:
     for target in overview.targets:
         lines += _heading(target)
         lines += _section("Known defects, seen again:", list(map(_known, target.known)), rows)
+        stale = [
+            [f"  {waiver.staleness}: {' '.join(waiver.reason.split())}"] for waiver in target.stale
+        ]
+        lines += _section("Known defects that are out of date:", stale, min(rows, _ROWS))
         lines += _section("Not covered:", _gaps(overview, target), rows)
         if target.new:
             lines += _new_findings(overview, target, max(_ROWS // len(failing), 2))

@@ -30,7 +30,7 @@ def repro_command(result: Result, settings: Settings) -> str:
         "repro",
         result.id,
         "--target",
-        getattr(target, "source", "") or target.name,
+        target.source or target.name,
     ]
     words += ["--seed", str(settings.seed)]
     if settings.tier != "standard":

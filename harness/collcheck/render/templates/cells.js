@@ -86,20 +86,23 @@ function followAddress() {
   if (FILTERS.some((name) => filters.has(name))) byId("cells").scrollIntoView();
 }
 
-for (const axis of AXES) {
-  const values = [...new Set(cells.map((cell) => cell[axis]))].filter(Boolean);
-  const options = axis === "state" ? values : values.sort();
-  form.elements[axis].append(...options.map((value) => new Option(value, value)));
-}
-form.elements.target.hidden = !hasSeveralTargets;
-form.addEventListener("submit", (event) => event.preventDefault());
-form.addEventListener("input", () => {
+function followForm() {
   const filters = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
   const group = new URLSearchParams(location.hash.slice(1)).get("group");
   if (group) filters.set("group", group);
   history.replaceState(null, "", `#${filters}`);
   show(filters);
-});
+}
+
+for (const axis of AXES) {
+  const values = [...new Set(cells.map((cell) => cell[axis]))].filter(Boolean);
+  const options = axis === "state" ? values : values.sort();
+  form.elements[axis].append(...options.map((value) => new Option(value, value)));
+  form.elements[axis].addEventListener("change", followForm);
+}
+form.elements.target.hidden = !hasSeveralTargets;
+form.elements.search.addEventListener("input", followForm);
+form.addEventListener("submit", (event) => event.preventDefault());
 byId("more").addEventListener("click", showMore);
 addEventListener("hashchange", followAddress);
 // Following a link to the present address changes nothing, so no hashchange comes.
