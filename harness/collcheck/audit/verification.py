@@ -18,9 +18,9 @@ from collcheck.spec.words import UsageError
 from collcheck.targets.declarations import KnownDefect
 
 CANNOT_PROVE = """\
-Checksums show damage and careless edits. They are no signature: whoever edits a run can make new ones.
-Nothing here proves that the results came from the hardware, libraries or suite that the run names,
-that it was the only try, or that a known defect's reason is true. To know that, run it again."""
+Checksums show damage and careless edits. They are no signature: whoever edits a run can make new
+ones. This cannot prove that the results came from the hardware, libraries or suite that the run
+names, that it was the only try, or that a known defect's reason is true. For that, run it again."""
 
 
 def verify(report: Report, folder: Path) -> dict[str, list[str]]:
@@ -77,8 +77,8 @@ def _journal_faults(report: Report, folder: Path) -> Iterator[str]:
 def _suite_faults(report: Report) -> Iterator[str]:
     if report.run.suite != suite_digest():
         yield (
-            f"the run was made by collcheck {report.run.collcheck} ({report.run.suite}), and this is"
-            f" {collcheck.__version__} ({suite_digest()}); verify it with the release that made it"
+            f"the run was made by collcheck {report.run.collcheck} ({report.run.suite}), and this"
+            f" is {collcheck.__version__} ({suite_digest()}); verify it with the same release"
         )
 
 

@@ -19,7 +19,7 @@ _HEADING = "Written by `collcheck snapshot`. Each list holds the cells that stan
 
 
 class Standing(NamedTuple):
-    """As text: `pass`, `partly unsupported`, `known wrong reduction.exact + error refusal.clean`."""
+    """As text: `partly unsupported`, or `known wrong reduction.exact + error refusal.clean`."""
 
     outcome: Outcome
     breaches: tuple[str, ...] = ()  # "outcome rule", the worst first
