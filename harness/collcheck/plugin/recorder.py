@@ -89,6 +89,7 @@ class Recorder:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._record is None:
             return
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # torchrun sends one when a peer fails
         self._end_ranks()
         self._report = self._record.end()
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:  # nothing was left to resume

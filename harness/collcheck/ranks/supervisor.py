@@ -6,7 +6,7 @@ from weakref import WeakSet
 from collcheck.ranks.crew import Crew
 from collcheck.ranks.launcher import UnavailableError
 from collcheck.ranks.leases import Leases
-from collcheck.ranks.placement import launcher_for
+from collcheck.ranks.placement import job_size, launcher_for
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.probing import one_line, probe, with_remedy
 from collcheck.targets.target import Target
@@ -86,7 +86,7 @@ class Supervisor:
 
     def _lease_devices(self, size: int) -> None:
         target = self.target
-        if target.leasing == "none":
+        if target.leasing == "none" or job_size():  # a job's devices follow its local ranks
             return
         self._leases = self._leases or Leases(target, target.devices or probe(target) or 0)
         # This process uses one world at a time, and would wait for ever on an idle one of its own.
