@@ -46,7 +46,13 @@ class PendingCall:
             return
         for invocation in step.invocations:
             function = api(invocation.function)
-            value = function(*map(self._resolve, invocation.args), **self._keywords(invocation))
+            try:
+                value = function(*map(self._resolve, invocation.args), **self._keywords(invocation))
+            except Exception:
+                if self._context.rank in case.members(self._context.size):
+                    raise
+                # torch looks an outsider's root up in whichever group last left that rank out.
+                return
             self.is_under_way = True
             self._take(invocation, value)
 
