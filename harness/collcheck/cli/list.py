@@ -13,6 +13,6 @@ from collcheck.plugin.options import read_settings
 @run_options("target", "ranks", "tier", "select", "object_gather", "ddp_wrapper", "topology")
 def command(**given: Any) -> None:
     """List the cells that a run would check."""
-    settings = read_settings(given)
+    settings = read_settings(given, must_run=False)
     check_selection(settings)
     click.echo("\n".join(dict.fromkeys(cell.id for _, cell, _ in planned(settings))))

@@ -48,11 +48,11 @@ OPTIONS = [
 ]
 
 
-def read_settings(given: Mapping[str, Any]) -> Settings:
+def read_settings(given: Mapping[str, Any], must_run: bool = True) -> Settings:
     """From the options' raw values, by name."""
     tier = choose(given.get("tier") or "standard", list(TIERS), "tier", "--tier")
     sizes = None if given.get("ranks") is None else _sizes(given["ranks"])
-    choice = choose_targets(given.get("target") or (), sizes, TIERS[tier])
+    choice = choose_targets(given.get("target") or (), sizes, TIERS[tier], must_run)
     usual_seed = secrets.randbelow(10**9) if given.get("explore") else 0
     settings = Settings(
         targets=choice.targets,

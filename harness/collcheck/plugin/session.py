@@ -13,12 +13,12 @@ import msgspec
 import pytest
 
 from collcheck.plugin.catalogue import cells_of, grid_of
+from collcheck.plugin.choice import parallel_workers
 from collcheck.plugin.items import RUNNER, CellItem, label_of
 from collcheck.plugin.options import OPTIONS
 from collcheck.plugin.recorder import Recorder
 from collcheck.plugin.request import Request, read_request
 from collcheck.plugin.runner import Runner
-from collcheck.ranks.capacity import parallel_worlds
 from collcheck.render.text import printable
 from collcheck.results.folder import LOGS
 from collcheck.spec.words import UsageError
@@ -67,7 +67,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
         return None
     settings = _request(config).settings
-    workers = parallel_worlds(max(max(sizes) for sizes in settings.ranks.values()))
+    workers = parallel_workers(settings)
     return workers if workers > 1 else 0  # one worker would only add a process
 
 
