@@ -48,4 +48,12 @@ BEHAVIOURS = {
     "tags": Behaviour(
         "Do tags pair messages? `ignored` is legal only if declared.", ("matched", "ignored")
     ),
+    "unpicklable_others": Behaviour(
+        "What do the other ranks do when one rank's object cannot be pickled?",
+        ("wait", "raise", "return"),
+    ),
+    "metric_counts": Behaviour(
+        "How far is a synchronized count exact? Without float64, it stops at 2^24.",
+        ("exact_to_2^53", "exact_to_2^24"),
+    ),
 }

@@ -11,6 +11,7 @@ class Rule(NamedTuple):
 _POLICY = "The suite's own policy"
 _REDUCE_OP = "The `ReduceOp` and `all_reduce` docstrings"
 _HANDLES = "`torch.distributed` manual, on asynchronous operations"
+_DDP = "The `DistributedDataParallel` docstring"
 
 RULES = {
     "world.identity": Rule(
@@ -81,6 +82,52 @@ RULES = {
     "barrier.names_absent": Rule(
         "`monitored_barrier` raises on rank 0 and names the rank that did not come.",
         "The `monitored_barrier` docstring",
+    ),
+    "object.intact": Rule(
+        "Objects arrive in the documented places with their values and types, and the sender's"
+        " are unchanged.",
+        "Each object collective's docstring",
+    ),
+    "object.bytes": Rule(
+        "Bytes that are padded, gathered and trimmed are exactly the bytes that were sent.",
+        "The `all_gather` docstring",
+    ),
+    "object.unpicklable": Rule("An object that cannot be pickled raises on its rank.", _POLICY),
+    "group.members": Rule(
+        "A group has the members that it was made with, translates their ranks both ways, and"
+        " reduces and broadcasts among them alone.",
+        "The `new_group`, `get_group_rank` and `get_global_rank` docstrings",
+    ),
+    "topology.step": Rule(
+        "Each shared part is reduced over exactly the tasks that share it, and a task's ranks hold"
+        " what its root broadcast.",
+        "The `all_reduce` and `broadcast` docstrings",
+    ),
+    "ddp.construction": Rule(
+        "Once wrapped, every replica holds rank 0's parameters and buffers.", _DDP
+    ),
+    "ddp.forward": Rule(
+        "A wrapper hands its inputs to the module intact and on the right device, and returns the"
+        " module's result.",
+        _DDP,
+    ),
+    "ddp.gradients": Rule(
+        "Gradients are the mean over the ranks, within the bound of AVG; under `no_sync` they are"
+        " the rank's own; a parameter that no rank used has none.",
+        _DDP,
+    ),
+    "ddp.identical": Rule("After each step all replicas hold the same bits.", _DDP),
+    "batch_norm.statistics": Rule(
+        "`SyncBatchNorm` normalizes, and differentiates, by the statistics of the whole batch.",
+        "The `SyncBatchNorm` docstring",
+    ),
+    "sharded.step": Rule(
+        "Scattering the summed gradients and gathering the updated shards gives the parameters of"
+        " an unsharded step.",
+        "The `reduce_scatter` and `all_gather` docstrings",
+    ),
+    "user.runs": Rule(
+        "A user's helper or wrapper does not raise where the plain equivalent works.", _POLICY
     ),
     "behaviour.legal": Rule(
         "Where torch leaves a choice, the result is one of the listed legal ones.", _POLICY

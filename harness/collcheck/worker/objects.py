@@ -1,0 +1,132 @@
+"""One rank's part in an exchange of objects."""
+
+import inspect
+import pickle
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+
+from collcheck.spec.dtypes import DTYPES
+from collcheck.spec.parcels import HELPER, PADDED, VACANT, Delivery, Exchange, Members
+from collcheck.spec.payloads import Blob, TensorOf, portrait
+from collcheck.worker.context import api, here
+from collcheck.worker.errors import MissingApiError
+from collcheck.worker.values import built, on_device, on_host, portrayed
+
+
+def take_part(exchange: Exchange, helper: Callable[..., Any] | None) -> list[Delivery]:
+    """A delivery for each round and group. Disjoint groups are at work at the same time."""
+    seats = [_Seat(exchange, members) for members in exchange.groups or [None]]
+    return [seat.call(payloads, helper) for payloads in exchange.rounds for seat in seats]
+
+
+def picklable_dtypes() -> list[str]:
+    """torch cannot load its own pickles of some newer dtypes, whatever the backend."""
+    found = []
+    for name, dtype in DTYPES.items():
+        with suppress(Exception):
+            pickle.loads(pickle.dumps(built(TensorOf(name, (), bytes(dtype.size)))))
+            found.append(name)
+    return found
+
+
+class _Seat:
+    """Each carrier is the method of its name, and returns what `spec.parcels.due` describes."""
+
+    def __init__(self, exchange: Exchange, members: Members | None) -> None:
+        self._exchange, self._rank = exchange, here().rank
+        self._members = members or tuple(range(here().size))
+        self._root = self._members[exchange.root % len(self._members)]
+        self._group = {"group": here().group(members)} if members else {}
+
+    def call(self, payloads: Sequence[Any], helper: Callable[..., Any] | None) -> Delivery:
+        carrier, own = self._exchange.carrier, built(payloads[self._rank])
+        if self._rank not in self._members and carrier != "all_gather_object":
+            received = None  # torch promises outsiders nothing for these
+        elif carrier == PADDED:
+            return self._padded(own, isinstance(payloads[self._rank], Blob))
+        elif carrier == HELPER:
+            assert helper is not None
+            received = self._through(helper, own)
+        else:
+            received = getattr(self, carrier)(own, payloads)
+        return Delivery(portrayed(received), portrayed(own))
+
+    def all_gather_object(self, own: Any, payloads: Sequence[Any]) -> Any:
+        gathered = [VACANT] * len(self._members)
+        api("all_gather_object")(gathered, own, **self._group)
+        return gathered
+
+    def gather_object(self, own: Any, payloads: Sequence[Any]) -> Any:
+        gathered = [VACANT] * len(self._members) if self._rank == self._root else None
+        api("gather_object")(own, gathered, **self._address("dst", self._root))
+        return gathered
+
+    def broadcast_object_list(self, own: Any, payloads: Sequence[Any]) -> Any:
+        objects = self._roots_list(payloads) or [VACANT] * len(self._members)
+        api("broadcast_object_list")(objects, **self._address("src", self._root))
+        return objects
+
+    def scatter_object_list(self, own: Any, payloads: Sequence[Any]) -> Any:
+        share, objects = [VACANT], self._roots_list(payloads)
+        api("scatter_object_list")(share, objects, **self._address("src", self._root))
+        return share
+
+    def send_object_list(self, own: Any, payloads: Sequence[Any]) -> Any:
+        if self._rank != self._root:
+            objects = [VACANT] * 2
+            sender = api("recv_object_list")(objects, **self._address("src", self._root))
+            return {"sender": sender, "list": objects}
+        send = api("send_object_list")
+        for peer in self._members:
+            if peer != self._root:
+                send([own, built(payloads[peer])], **self._address("dst", peer))
+        return None
+
+    def _padded(self, own: Any, is_raw: bool) -> Delivery:
+        """Bytes travel as they are, since no pickle is empty or ends in a zero."""
+        sent = own if is_raw else pickle.dumps(own)
+        trimmed = self._all_gather_bytes(sent)
+        received = trimmed if is_raw else [_unpickled(each) for each in trimmed]
+        return Delivery(
+            portrayed(received), portrayed(own), portrait(sent), [*map(portrait, trimmed)]
+        )
+
+    def _all_gather_bytes(self, sent: bytes) -> list[bytes]:
+        size = on_device(np.array([len(sent)], np.int64))
+        gathered = [torch.zeros_like(size) for _ in self._members]
+        api("all_gather")(gathered, size, **self._group)
+        sizes = [int(on_host(each)[0]) for each in gathered]
+        if min(sizes) < 0 or max(sizes) > 1 << 32 or len(sent) not in sizes:
+            raise pickle.UnpicklingError(
+                f"the sizes arrived as {sizes}; this rank's is {len(sent)}"
+            )
+        padded = on_device(np.frombuffer(sent.ljust(max(*sizes, 1), b"\0"), np.uint8))
+        gathered = [torch.full_like(padded, 0xAA) for _ in self._members]
+        api("all_gather")(gathered, padded, **self._group)
+        return [on_host(each)[:size].tobytes() for each, size in zip(gathered, sizes, strict=True)]
+
+    def _through(self, helper: Callable[..., Any], own: Any) -> Any:
+        gathered = helper(own, **self._group)
+        return list(gathered) if type(gathered) is tuple else gathered
+
+    def _roots_list(self, payloads: Sequence[Any]) -> list[Any] | None:
+        is_root = self._rank == self._root
+        return [built(payloads[member]) for member in self._members] if is_root else None
+
+    def _address(self, keyword: str, member: int) -> dict[str, Any]:
+        if not self._exchange.by_group_rank:
+            return {keyword: member, **self._group}
+        if "group_dst" not in inspect.signature(api("distributed_c10d").gather_object).parameters:
+            raise MissingApiError(f"torch {torch.__version__} has no group_src or group_dst")
+        return {f"group_{keyword}": self._members.index(member), **self._group}
+
+
+def _unpickled(trimmed: bytes) -> Any:
+    try:
+        return pickle.loads(trimmed)
+    except Exception as error:
+        return f"<damaged: {error}>"

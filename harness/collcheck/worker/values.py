@@ -1,0 +1,63 @@
+"""Turning described payloads into real objects, and real objects back into portraits."""
+
+import importlib
+import pkgutil
+import sys
+from typing import Any
+
+import numpy as np
+import torch
+
+from collcheck.spec.dtypes import Array
+from collcheck.spec.payloads import Blob, TensorOf, Unpicklable, mapped, portrait
+from collcheck.worker.context import here, torch_dtype
+
+
+def built(value: Any) -> Any:
+    return mapped(value, _real)
+
+
+def portrayed(value: Any) -> str:
+    return portrait(mapped(value, _description))
+
+
+def on_device(array: Array) -> torch.Tensor:
+    """A copy, also where the device is the host."""
+    return torch.from_numpy(array.copy()).to(here().device)
+
+
+def on_host(tensor: torch.Tensor) -> Array:
+    """A copy, with bfloat16 widened to float32."""
+    here().adapter.flush()
+    host = tensor.detach().cpu()
+    return np.array((host.float() if host.dtype == torch.bfloat16 else host).numpy())
+
+
+def users(name: str, folder: str) -> Any:
+    """What a user's MODULE:NAME stands for, where MODULE may lie in the working folder."""
+    if folder not in sys.path:
+        sys.path.append(folder)
+        importlib.invalidate_caches()
+    return pkgutil.resolve_name(name)
+
+
+def _real(value: Any) -> Any:
+    if value is Unpicklable:
+        return Unpicklable()
+    if isinstance(value, Blob):
+        return value.content()
+    if not isinstance(value, TensorOf):
+        return value
+    tensor = torch.empty(value.shape, dtype=torch_dtype(value.dtype))
+    if value.raw:
+        tensor.view(-1).view(torch.uint8).numpy()[:] = np.frombuffer(value.raw, np.uint8)
+    return tensor.to(value.device)
+
+
+def _description(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value
+    flat = value.detach().cpu().contiguous().view(-1)
+    raw = flat.view(torch.uint8).numpy().tobytes() if len(flat) else b""
+    dtype = str(value.dtype).removeprefix("torch.")
+    return TensorOf(dtype, tuple(value.shape), raw, str(value.device))

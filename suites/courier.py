@@ -1,0 +1,119 @@
+"""Running an exchange of objects on the ranks, and finding fault with what arrived."""
+
+import inspect
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from collcheck.ranks.functions import Replies
+from collcheck.spec.parcels import HELPER, PADDED, ROOTED, Delivery, Exchange, due
+from collcheck.spec.payloads import Blob, mapped, portrait
+from collcheck.spec.records import Raised
+from collcheck.world import CellWorld
+
+from .shrinking import Fault
+
+# An exception from unpickling, or from making room for a size that arrived, is no refusal.
+_DAMAGE = re.compile(r"_tensor_to_object|Unpickling|\.resize_\(|torch\.empty\(")
+_SHOWN = 240
+
+
+def take_part(rank: int, exchange: Exchange, helper: str | None, folder: str) -> list[Delivery]:
+    from collcheck.worker import objects, values
+
+    return objects.take_part(exchange, values.users(helper, folder) if helper else None)
+
+
+def takes_group(rank: int, helper: str, folder: str) -> bool:
+    from collcheck.worker.values import users
+
+    return "group" in inspect.signature(users(helper, folder)).parameters
+
+
+def helper_takes_group(world: CellWorld) -> bool:
+    """Also imports the helper, which in a fresh world can take longer than many calls."""
+    replies = world.replies(takes_group, world.settings.object_gather, os.getcwd())
+    for rank, raised in replies.raised.items():
+        world.fail("error", "user.runs", f"on rank {rank}: {raised.summary}\n{raised.traceback}")
+    return bool(replies.values[0])
+
+
+def run(world: CellWorld, exchange: Exchange, patience: float = 1) -> Replies:
+    helper = world.settings.object_gather if exchange.carrier == HELPER else None
+    if helper:
+        helper_takes_group(world)
+    return world.replies(take_part, exchange, helper, os.getcwd(), patience=patience)
+
+
+def fault_of(world: CellWorld, exchange: Exchange, patience: float = 1) -> Fault | None:
+    """A refusal is no fault, and ends the cell."""
+    replies = run(world, exchange, patience)
+    if replies.raised:
+        return _fault_in_raising(world, exchange, replies.raised)
+    for rule, message in _mismatches(exchange, replies.values):
+        return Fault("wrong", rule, message)
+    return None
+
+
+def _fault_in_raising(world: CellWorld, exchange: Exchange, raised: dict[int, Raised]) -> Fault:
+    damaged = [rank for rank, each in raised.items() if _DAMAGE.search(each.traceback)]
+    if not damaged and exchange.carrier != HELPER:
+        world.refuse(raised)
+    world.discard()
+    rank = (damaged or list(raised))[0]
+    message = f"rank {rank} raised {raised[rank].summary}"
+    if damaged:
+        return Fault("wrong", "object.intact", message, spoils_world=True)
+    # A helper is not to blame for a target that refuses the plainest gather.
+    fault_of(world, Exchange(PADDED, [range(world.size)], groups=exchange.groups))
+    return Fault("error", "user.runs", f"{message}\n{raised[rank].traceback}", spoils_world=True)
+
+
+def _mismatches(exchange: Exchange, held: dict[int, list[Delivery]]) -> Iterator[tuple[str, str]]:
+    """The rules that were broken, and how."""
+    groups = exchange.groups or [tuple(held)]
+    for call, (described, members) in enumerate(itertools.product(exchange.rounds, groups)):
+        payloads = mapped(list(described), lambda v: v.content() if isinstance(v, Blob) else v)
+        root = members[exchange.root % len(members)]
+        sent = [held[member][call].sent_bytes for member in members]
+        for rank, deliveries in held.items():
+            delivery = deliveries[call]
+            where = f"rank {rank}" + (f" in group {members}" if exchange.groups else "")
+            where += f", in call {call + 1}," if len(exchange.rounds) > 1 else ""
+            if exchange.carrier == PADDED and rank in members and delivery.trimmed_bytes != sent:
+                found, expected = ", ".join(delivery.trimmed_bytes), ", ".join(sent)
+                yield "object.bytes", f"{where} trimmed other bytes{_contrast(expected, found)}"
+            expected = portrait(due(exchange.carrier, payloads, members, root, rank))
+            if delivery.received != expected:
+                contrast = _contrast(expected, delivery.received)
+                yield "object.intact", f"{where} holds other objects{contrast}"
+            if delivery.own != (own := portrait(payloads[rank])):
+                yield "object.intact", f"{where} had its own changed{_contrast(own, delivery.own)}"
+
+
+def _contrast(expected: str, found: str) -> str:
+    """Both, from a little before their first difference."""
+    pairs = enumerate(itertools.zip_longest(expected, found))
+    start = max(next((index for index, (a, b) in pairs if a != b), 0) - _SHOWN // 2, 0)
+    return f"\nexpected  {_cut(expected, start)}\nactual    {_cut(found, start)}"
+
+
+def shown(exchange: Exchange) -> str:
+    def brief(value: Any) -> str:
+        if not isinstance(value, Blob):
+            return portrait(value)
+        zeros = min(value.zeros, value.length)
+        return f"{value.length} bytes" + (f" ending in {zeros} zeros" if zeros else "")
+
+    rounds = "; then ".join(_cut(" | ".join(map(brief, each))) for each in exchange.rounds)
+    lines = [f"payloads  {rounds}"]
+    if exchange.carrier in ROOTED:
+        by = "group rank" if exchange.by_group_rank else "global rank"
+        lines.append(f"root      member {exchange.root}, named by its {by}")
+    return "\n".join(lines)
+
+
+def _cut(text: str, start: int = 0) -> str:
+    return "..." * (start > 0) + text[start : start + _SHOWN] + "..." * (len(text) > start + _SHOWN)

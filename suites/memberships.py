@@ -1,0 +1,25 @@
+"""The kinds of sub-group, for a world of any size."""
+
+from collcheck.spec.parcels import Members
+
+KINDS = ["contiguous", "strided", "without_rank_0", "single"]
+
+
+def group_of(kind: str, ranks: int) -> Members:
+    members = {
+        "contiguous": range(max(ranks - 1, 1)),
+        "strided": range((ranks - 1) % 2, ranks, 2),
+        "without_rank_0": range(min(1, ranks - 1), ranks),
+        "single": [ranks - 1],
+    }
+    return tuple(members[kind])
+
+
+def distinct_groups(ranks: int) -> list[Members]:
+    """One of each kind. From three ranks on, they overlap."""
+    return list(dict.fromkeys(group_of(kind, ranks) for kind in KINDS))
+
+
+def interleaved(ranks: int) -> list[Members]:
+    """The even ranks and the odd ones, which can be at work at the same time."""
+    return [tuple(range(first, ranks, 2)) for first in range(min(ranks, 2))]

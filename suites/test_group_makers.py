@@ -1,0 +1,143 @@
+"""The ways to make a group, the ranks that it then reports, and its destruction."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from collcheck.spec.cells import Cell, cells, several_ranks
+from collcheck.spec.parcels import Members
+from collcheck.world import CellWorld
+
+from .memberships import distinct_groups, interleaved
+
+Facts = dict[str, Any]
+
+
+def facts(group: Any, salt: int = 0) -> Facts:
+    """What a member learns of its group, by asking and by using it."""
+    import numpy as np
+
+    from collcheck.worker.context import api, here
+    from collcheck.worker.values import on_device, on_host
+
+    rank, size = here().rank, api("get_world_size")(group)
+    total, last = (on_device(np.array([(rank + 1) ** 2, salt], np.float32)) for _ in range(2))
+    members = [api("get_global_rank")(group, index) for index in range(size)]
+    api("all_reduce")(total, group=group)
+    api("broadcast")(last, src=members[-1], group=group)
+    return {
+        "get_rank": api("get_rank")(group),
+        "get_global_rank": members,
+        "get_group_rank": [api("get_group_rank")(group, member) for member in members],
+        "get_process_group_ranks": list(api("get_process_group_ranks")(group)),
+        "all_reduce": on_host(total).tolist(),
+        "broadcast": on_host(last).tolist(),
+    }
+
+
+def require_facts(
+    world: CellWorld, rank: int, members: Members, seen: Facts, salt: int = 0
+) -> None:
+    expected: Facts = {"get_rank": -1}
+    if rank in members:
+        expected = {
+            "get_rank": members.index(rank),
+            "get_global_rank": list(members),
+            "get_group_rank": list(range(len(members))),
+            "get_process_group_ranks": list(members),
+            "all_reduce": [sum((member + 1) ** 2 for member in members), salt * len(members)],
+            "broadcast": [(members[-1] + 1) ** 2, salt],
+        }
+    odd = [f"{k} gave {seen.get(k)}, not {v}" for k, v in expected.items() if seen.get(k) != v]
+    world.require(not odd, "group.members", f"on rank {rank}, group {members}: {'; '.join(odd)}")
+
+
+def require_partition(world: CellWorld, parts: Iterable[Members], seen: Iterable[Facts]) -> None:
+    group_of_rank = {rank: members for members in parts for rank in members}
+    for rank, each in enumerate(seen):
+        require_facts(world, rank, group_of_rank[rank], each)
+
+
+def blocks(ranks: int, size: int) -> list[Members]:
+    return [tuple(range(first, first + size)) for first in range(0, ranks, size)]
+
+
+def divisors(cell: Cell) -> list[int]:
+    """The most even split first; a prime world has only the trivial ones."""
+    found = [size for size in range(1, cell.ranks + 1) if cell.ranks % size == 0]
+    return sorted(found, key=lambda size: size + cell.ranks // size)[: cell.tier.effort + 1]
+
+
+def make_and_use(rank: int, groups: list[Members], destroys: bool) -> list[Facts]:
+    from collcheck.worker.context import api, here
+
+    seen = []
+    for salt, members in enumerate(groups):
+        group = here().adapter.new_group(members) if destroys else here().group(members)
+        seen.append(facts(group, salt) if rank in members else {"get_rank": api("get_rank")(group)})
+        if destroys:
+            api("destroy_process_group")(group)
+    return seen
+
+
+def check_new_groups(world: CellWorld, groups: list[Members], destroys: bool) -> None:
+    for rank, seen in enumerate(world.attempt(make_and_use, groups, destroys)):
+        for salt, (members, each) in enumerate(zip(groups, seen, strict=True)):
+            require_facts(world, rank, members, each, salt)
+
+
+@cells("groups/translation")
+def test_ranks_translate_both_ways(world: CellWorld, cell: Cell) -> None:
+    check_new_groups(world, [*distinct_groups(cell.ranks), tuple(range(cell.ranks))], False)
+
+
+@cells("groups/destroyed", where=lambda cell: cell.is_main_size)
+def test_groups_made_and_destroyed_many_times(world: CellWorld, cell: Cell) -> None:
+    """A new group inherits nothing from a dead one, and the world outlives them all."""
+    kinds = [*distinct_groups(cell.ranks), tuple(range(cell.ranks))]
+    try:
+        for salt in range(cell.tier.effort):
+            check_new_groups(world, cell.pick(kinds, 12, str(salt)), destroys=True)
+        world.check(cell.cases(collective="all_reduce"))
+        world.retire()
+    finally:
+        world.discard()
+
+
+def subgroup(rank: int, size: int) -> Facts:
+    from collcheck.worker.context import api, here
+
+    return facts(api("new_subgroups")(size, timeout=here().adapter.timeout)[0])
+
+
+def split(rank: int, parts: list[Members]) -> Facts:
+    from collcheck.worker.context import api, here
+
+    listed = [list(members) for members in parts]
+    return facts(api("split_group")(split_ranks=listed, timeout=here().adapter.timeout))
+
+
+def mesh_groups(rank: int, shape: tuple[int, int]) -> list[Facts]:
+    from collcheck.worker.context import api, here
+
+    mesh = api("device_mesh").init_device_mesh(here().device.type, shape)
+    return [facts(mesh.get_group(dimension)) for dimension in range(2)]
+
+
+@cells("groups/made_by", ranks=several_ranks, maker=["new_subgroups", "split_group", "DeviceMesh"])
+def test_other_ways_to_make_groups(world: CellWorld, cell: Cell) -> None:
+    ranks = cell.ranks
+    try:
+        if cell["maker"] == "split_group":
+            parts = interleaved(ranks)
+            require_partition(world, parts, world.attempt(split, parts))
+            return
+        for size in divisors(cell):
+            rows = blocks(ranks, size)
+            if cell["maker"] == "new_subgroups":
+                require_partition(world, rows, world.attempt(subgroup, size))
+            else:
+                down, across = zip(*world.attempt(mesh_groups, (ranks // size, size)), strict=True)
+                require_partition(world, zip(*rows, strict=True), down)
+                require_partition(world, rows, across)
+    finally:
+        world.discard()  # these groups would stay for the rest of the run
