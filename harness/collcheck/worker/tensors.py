@@ -1,12 +1,16 @@
 """Building a planned tensor inside its guard bytes, and reading both back."""
 
+import math
+from itertools import pairwise
+
 import numpy as np
 import torch
 
 from collcheck.oracle.images import fill, fold
+from collcheck.spec.cases import Shape
 from collcheck.spec.dtypes import DTYPES, Array
 from collcheck.spec.geometry import geometry_of
-from collcheck.spec.layouts import LAYOUTS
+from collcheck.spec.layouts import LAYOUTS, row_major
 from collcheck.spec.records import GUARD_BYTES, Image, Seen, TensorPlan
 from collcheck.worker.context import torch_dtype
 
@@ -26,7 +30,8 @@ class Buffer:
         self._itemsize = DTYPES[dtype_name].size
         self._layout = LAYOUTS[plan.layout]
         # An XLA view is a copy, kept in step by further graphs: guards would test only those.
-        self._guard = b"" if device.type == "xla" and plan.layout == "contiguous" else plan.guard
+        is_plain = self._layout.strides is row_major and not self._layout.offset
+        self._guard = b"" if is_plain and device.type == "xla" else plan.guard
         self._geometry = geometry_of(plan.shape, plan.layout, len(self._guard) // self._itemsize)
         self._owns_storage = self._geometry.is_dense and not self._geometry.offset
         shape = plan.shape if self._owns_storage else self._geometry.length
@@ -121,10 +126,26 @@ class Buffer:
     def _view(self, base: torch.Tensor) -> torch.Tensor:
         if self._owns_storage:
             return base
-        view = base.as_strided(self.plan.shape, self._geometry.strides, self._geometry.offset)
+        carve = _sliced if base.is_xla else torch.as_strided
+        view = carve(base, self.plan.shape, self._geometry.strides, self._geometry.offset)
         if self._layout.lazy_bit == "conj":
             return view.conj()
         return torch._neg_view(view) if self._layout.lazy_bit == "neg" else view
+
+
+def _sliced(base: torch.Tensor, shape: Shape, strides: Shape, offset: int) -> torch.Tensor:
+    """`as_strided` from everyday view operations: torch_xla's own goes wrong without any call."""
+    if not math.prod(shape):
+        return base[:0].view(shape)
+    sizes = [size if stride else 1 for size, stride in zip(shape, strides, strict=True)]
+    dims = sorted((d for d, size in enumerate(sizes) if size > 1), key=lambda d: -strides[d])
+    steps = [strides[dims[0]] * sizes[dims[0]] if dims else 1, *(strides[d] for d in dims), 1]
+    padded = base[offset : offset + steps[0]].view([a // b for a, b in pairwise(steps)])
+    view = padded[(*(slice(sizes[d]) for d in dims), 0)]
+    view = view.permute([dims.index(d) for d in sorted(dims)])
+    for dim in sorted(set(range(len(shape))) - set(dims)):
+        view = view.unsqueeze(dim)
+    return view if view.shape == shape else view.expand(shape)
 
 
 def read_values(tensor: torch.Tensor, plan: TensorPlan, row_limit: int | None) -> list[Image]:
