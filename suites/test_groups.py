@@ -1,0 +1,112 @@
+"""Tensor collectives in sub-groups: only members take part, and roots are named rightly."""
+
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell, InTurn, cells, several_ranks
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT, REDUCING
+from collcheck.spec.parcels import Members
+from collcheck.spec.words import name_ranks
+from collcheck.world import CellWorld
+
+from .covering import CORE, SMALL_SHAPES, varied_ops
+from .memberships import KINDS, distinct_groups, group_of, interleaved
+from .test_barrier import enter
+
+ADDRESSED = [n for n, each in COLLECTIVES.items() if each.rooted and n not in FUNCTIONAL]
+
+
+def from_every_root(cell: Cell, members: Members, **choices: object) -> list[Case]:
+    name = cell["collective"]
+    if len(members) == 1 and name in POINT_TO_POINT:
+        return []
+    rooted = COLLECTIVES[name].rooted
+    roots = cell.pick(range(len(members)), min(len(members), 8)) if rooted else [0]
+    return cell.cases(**{"group": members, "root": roots, "shape": InTurn(SMALL_SHAPES), **choices})
+
+
+def has_messages(cell: Cell) -> bool:
+    """Point-to-point calls need a group of two."""
+    largest = len(group_of(cell["kind"] or "contiguous", cell.ranks))
+    return largest > 1 or cell["collective"] not in POINT_TO_POINT
+
+
+def is_covered(cell: Cell) -> bool:
+    """Where a small world makes two kinds the same group, the last stands for both."""
+    members = group_of(cell["kind"], cell.ranks)
+    alike = [kind for kind in KINDS if group_of(kind, cell.ranks) == members]
+    return cell["kind"] == alike[-1] and has_messages(cell)
+
+
+@cells("groups", where=is_covered, kind=KINDS, collective=COLLECTIVES)
+def test_a_collective_in_a_group(world: CellWorld, cell: Cell) -> None:
+    """Members get the group's result, and the other ranks' tensors are untouched."""
+    name, members = cell["collective"], group_of(cell["kind"], cell.ranks)
+    cases = from_every_root(
+        cell,
+        members,
+        draw=range(min(cell.tier.effort + 1, 3)),
+        dtype=InTurn(["float32", "int32"]),
+        op=varied_ops(name),
+        mode=InTurn(["sync"] if name in (*FUNCTIONAL, *POINT_TO_POINT) else ["sync", "async"]),
+    )
+    world.check(cases)
+
+
+@cells("groups/average", ranks=several_ranks, collective=REDUCING, op=["AVG"])
+def test_avg_divides_by_the_size_of_the_group(world: CellWorld, cell: Cell) -> None:
+    groups = distinct_groups(cell.ranks)
+    world.check(case for members in groups for case in from_every_root(cell, members))
+
+
+@cells("groups/group_ranks", ranks=several_ranks, where=has_messages, collective=ADDRESSED)
+def test_roots_named_by_their_group_rank(world: CellWorld, cell: Cell) -> None:
+    groups = distinct_groups(cell.ranks)
+    world.check(case for each in groups for case in from_every_root(cell, each, addressing="group"))
+
+
+def has_form(cell: Cell) -> bool:
+    return cell["form"] in COLLECTIVES[cell["collective"]].forms and cell.ranks > 2
+
+
+@cells("groups/forms", where=has_form, collective=COLLECTIVES, form=["uneven", "any_source"])
+def test_sizes_and_senders_in_a_group(world: CellWorld, cell: Cell) -> None:
+    """Splits go by group rank, and a receive from anyone returns the sender's global rank."""
+    world.check(from_every_root(cell, group_of("without_rank_0", cell.ranks), shape=(5,)))
+
+
+@cells("groups/together", ranks=several_ranks, kind=["disjoint", "overlapping"], collective=CORE)
+def test_groups_at_work_at_the_same_time(world: CellWorld, cell: Cell) -> None:
+    """Each rank starts its calls in all its groups, and in the world, before it waits for any."""
+    is_disjoint = cell["kind"] == "disjoint"
+    groups = interleaved(cell.ranks) if is_disjoint else [*distinct_groups(cell.ranks), None]
+    # A call that one group refuses would leave the others' waiting.
+    world.check(case for members in groups for case in cell.cases(group=members, mode="async"))
+    if world.has_seen("unsupported") or world.has_seen("error"):
+        return
+    for draw in range(cell.tier.effort):
+        # One shape for all, so that data that strays into another group fits there.
+        shape = cell.pick(SMALL_SHAPES, salt=str(draw))
+        world.check(
+            case
+            for members in groups * 2
+            for case in cell.cases(group=members, mode="in_flight", shape=shape, draw=draw)
+        )
+
+
+def make(rank: int, members: Members) -> None:
+    from collcheck.worker.context import here
+
+    here().group(members)
+
+
+@cells("groups/barrier", where=lambda cell: cell.ranks > 2, collective=["barrier"])
+def test_a_barrier_waits_for_its_members_alone(world: CellWorld, cell: Cell) -> None:
+    members = group_of("without_rank_0", cell.ranks)
+    world.attempt(make, members)
+    world.attempt(enter, "barrier", "sync", members)
+    held = cell.pick(members)[0]
+    replies = world.replies(enter, "barrier", "sync", members, held=held)
+    if replies.raised:
+        world.refuse(replies.raised)
+    early = set(replies.early) & set(members)
+    message = f"{name_ranks(early)} left while rank {held} of group {members} was held back"
+    world.require(not early, "barrier.waits", message)
