@@ -72,6 +72,7 @@ class Fault(Change):
     # For a fault that gives wrong values: each `cause_kind` that is true of it, or INEXPLICABLE.
     causes: str = ""
     stalls: bool = False  # catching it means waiting for a deadline
+    first_tier: str = "smoke"  # no earlier tier has tensors as large as it needs
 
 
 class Switchboard:

@@ -61,7 +61,8 @@ def _is_reduction(call: Call) -> bool:
 
 
 # A profile is some variants that are checked together. The later ones win where two overlap.
-PROFILES = {
+PROFILES: dict[str, list[Variant]] = {
+    "reference": [],
     "ring": [
         Variant(
             "ring_order",

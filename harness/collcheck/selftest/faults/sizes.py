@@ -38,8 +38,9 @@ FAULTS = [
 
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
-          effects.writing_only(lambda count: count % (1 << 31)), 9, "tail_untouched"),
+          effects.writing_only(lambda count: count % (1 << 31)), 9, "tail_untouched untouched",
+          first_tier="full"),
     Fault("all_reduce_bytes_int32", "all_reduce does nothing once its length in bytes overflows",
           When("all_reduce", test=lambda c: c.bytes >= 1 << 31),
-          effects.writing_nothing(), 9, "untouched"),
+          effects.writing_nothing(), 9, "untouched", first_tier="full"),
 ]  # fmt: skip

@@ -1,0 +1,95 @@
+"""`collcheck selftest`: does the suite catch faults, explain them, and leave legal backends be?"""
+
+import fnmatch
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from collcheck.cli._options import run_options
+from collcheck.plugin.catalogue import check_selection
+from collcheck.plugin.options import read_settings
+from collcheck.selftest import score
+from collcheck.selftest.changes import Fault
+from collcheck.selftest.faults import FAULTS, QUICK_FAULTS
+from collcheck.selftest.hunt import Control, Hunt, Scope, control, hunt
+from collcheck.selftest.rig import open_rig, reference_settings
+from collcheck.selftest.variants import PROFILES
+from collcheck.spec.tiers import TIERS
+from collcheck.spec.words import UsageError, choose, suggestion
+
+_TIER = "smoke|standard|full"
+_QUICK_STEP = 23  # a prime, so that the sample does not fall in step with an axis
+
+
+@click.command("selftest")
+@click.option("--quick", is_flag=True, help="A fault of each kind, and a sample of the cells.")
+@click.option("--only", multiple=True, metavar="GLOB", help="Only these faults and profiles.")
+@click.option("--tier", default="standard", metavar=_TIER, help="The last tier to hunt a fault in.")
+@click.option(
+    "--alarm-tier", default="smoke", metavar=_TIER, help="Where to look for false alarms."
+)
+@click.option("--list", "lists", is_flag=True, help="List the faults and variants, and run none.")
+@run_options("select", "seed")
+def command(
+    quick: bool, only: Sequence[str], tier: str, alarm_tier: str, lists: bool, **given: Any
+) -> int:
+    """Test the suite itself, on a backend with known faults."""
+    tier = choose(tier, list(TIERS), "tier", "--tier")
+    alarm_tier = choose(alarm_tier, list(TIERS), "tier", "--alarm-tier")
+    scope = Scope(tier, read_settings({**given, "target": ["gloo"]}).seed, tuple(given["select"]))
+    check_selection(reference_settings(tier, scope.seed, scope.select))
+    names = _named(only)
+    faults = [f for f in (QUICK_FAULTS if quick and not only else FAULTS) if f.name in names]
+    profiles = [name for name in PROFILES if name in names]
+    if lists:
+        _list(faults, profiles)
+        return 0
+    figures = []
+    if faults:
+        figures += score.hunt_figures(_hunts(faults, scope), tier, is_sample=not only)
+    if profiles:
+        step = _QUICK_STEP if quick else 1
+        figures.append(score.control_figure(_controls(profiles, alarm_tier, scope, step)))
+    if not profiles and all(fault.first_tier == "full" != tier for fault in faults):
+        raise UsageError("--only: nothing was checked; these faults need --tier full")
+    click.echo("\n".join(map(str, figures)))
+    return 0 if all(figure.is_met for figure in figures) else 1
+
+
+def _named(globs: Sequence[str]) -> set[str]:
+    known = [*(fault.name for fault in FAULTS), *PROFILES]
+    names: set[str] = set()
+    for glob in globs or ["*"]:
+        if not (found := fnmatch.filter(known, glob.strip().casefold())):
+            raise UsageError(f"--only: {glob!r} is no fault or profile; {suggestion(glob, known)}")
+        names.update(found)
+    return names
+
+
+def _list(faults: Sequence[Fault], profiles: Sequence[str]) -> None:
+    for fault in faults:
+        click.echo(f"{fault.name:<32}{f'kind {fault.kind}':<18}{fault.summary}")
+    for profile in profiles:
+        for variant in PROFILES[profile]:
+            click.echo(f"{variant.name:<32}{f'profile {profile}':<18}{variant.summary}")
+
+
+def _hunts(faults: Sequence[Fault], scope: Scope) -> list[Hunt]:
+    hunts = []
+    with open_rig({}) as rig:
+        click.echo(score.HEADING)
+        for fault in faults:
+            hunts.append(hunt(rig, fault, scope))
+            click.echo(score.show_hunt(hunts[-1]))
+    click.echo()
+    return hunts
+
+
+def _controls(profiles: Sequence[str], tier: str, scope: Scope, step: int) -> list[Control]:
+    controls = []
+    for name in profiles:
+        controls.append(control(name, PROFILES[name], tier, scope, step))
+        click.echo(score.show_control(controls[-1]))
+    click.echo()
+    return controls

@@ -1,0 +1,110 @@
+"""Hunting a fault from tier to tier, and checking that a legal backend raises no alarm."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from collcheck.plugin.catalogue import planned
+from collcheck.results.model import Result
+from collcheck.selftest.changes import Fault, Variant
+from collcheck.selftest.rig import Plan, Rig, open_rig, reference_settings
+from collcheck.spec.cells import Cell
+from collcheck.spec.collectives import POINT_TO_POINT
+from collcheck.spec.outcomes import Breach, Outcome
+from collcheck.spec.tiers import TIERS
+
+# The suites whose cells run first for each kind. This changes how soon, never whether.
+_LIKELY_SUITES = {
+    "layouts": (1, 2, 3),
+    "reductions": (2, 3, 4, 6, 13, 14),
+    "movement": (3, 6, 10, 15),
+    "special": (5,),
+    "sizes": (7, 8, 9, 15),
+    "groups": (10,),
+    "handles": (11,),
+    "state": (12,),
+    "forms": (8, 10, 14),
+}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a selftest covers."""
+
+    tier: str  # the highest in which a fault is hunted
+    seed: int = 0
+    select: tuple[str, ...] = ()
+
+
+@dataclass
+class Hunt:
+    fault: Fault
+    tried: list[str] = field(default_factory=list)  # tiers; all but a catch's were run to the end
+    cell: str | None = None
+    breach: Breach | None = None
+
+    @property
+    def caught_in(self) -> str | None:
+        return self.tried[-1] if self.breach else None
+
+
+@dataclass
+class Control:
+    """A run of the correct backend, or of a profile of legal variants."""
+
+    name: str
+    tier: str
+    counts: Counter[Outcome] = field(default_factory=Counter)
+    alarms: list[Result] = field(default_factory=list)
+    unfinished: list[Result] = field(default_factory=list)
+
+
+def hunt(rig: Rig, fault: Fault, scope: Scope) -> Hunt:
+    found, tiers = Hunt(fault), list(TIERS)
+    for tier in tiers[tiers.index(fault.first_tier) : tiers.index(scope.tier) + 1]:
+        found.tried.append(tier)
+        settings = reference_settings(tier, scope.seed, scope.select)
+        plan = sorted(_plan(tier, scope.select), key=lambda each: _unlikeliness(fault, each[0]))
+        for result in rig.results([fault], settings, plan, fault.stalls):
+            if result.is_new_failure:
+                # A case can break several rules; an explanation goes with the wrong values.
+                explained = [breach for breach in result.breaches if breach.cause_kind]
+                found.cell, found.breach = result.id, (explained or result.breaches)[0]
+                return found
+    return found
+
+
+def control(name: str, variants: Sequence[Variant], tier: str, scope: Scope, step: int) -> Control:
+    """Runs one cell in every `step`."""
+    found = Control(name, tier)
+    declared = {key: choice for variant in variants for key, choice in variant.declares.items()}
+    settings = reference_settings(tier, scope.seed, scope.select)
+    with open_rig(declared) as rig:
+        for result in rig.results(variants, settings, _plan(tier, scope.select)[::step]):
+            found.counts[result.outcome] += 1
+            if result.is_new_failure:
+                found.alarms.append(result)
+            elif result.cut_short:
+                found.unfinished.append(result)
+    return found
+
+
+@cache
+def _plan(tier: str, select: tuple[str, ...]) -> Plan:
+    return [(cell, check) for _, cell, check in planned(reference_settings(tier, 0, select))]
+
+
+def _unlikeliness(fault: Fault, cell: Cell) -> tuple[int, ...]:
+    """Cells that name the fault's entry point, dtype and op come first, and others' come last."""
+    entries = fault.when.entry.split()
+    if {"send", "recv"} & set(entries):
+        entries += POINT_TO_POINT
+    entries += [f"functional_{entry}" for entry in entries if entry.endswith("single_coalesced")]
+    axes = {"collective": entries, "dtype": fault.when.dtype.split(), "op": fault.when.op.split()}
+    agree = [cell[axis] in words for axis, words in axes.items() if words and cell[axis]]
+    if not all(agree):
+        return (2, cell.ranks)
+    if cell["collective"] is None:
+        return (1, cell.suite != "world", cell.ranks)
+    return (0, fault.kind not in _LIKELY_SUITES.get(cell.suite, ()), -len(agree), -cell.ranks)
