@@ -1,17 +1,23 @@
 """Showing wrong values: where they are, and inputs, expected and actual in aligned rows."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from collcheck.oracle.images import runs
+from collcheck.oracle.pools import same_bits
+from collcheck.oracle.storage import Storage
 from collcheck.oracle.trial import Trial
 from collcheck.spec.calls import REDUCED, Piece
+from collcheck.spec.cases import Shape
 from collcheck.spec.dtypes import Array, DType
-from collcheck.spec.records import Folded, Image
+from collcheck.spec.records import Folded, Image, Seen, TensorPlan
 from collcheck.spec.words import name_ranks
 
 _MOST_INPUTS = 8
+_WIDTH = 96
 
 
 @dataclass
@@ -30,6 +36,13 @@ class Mismatch:
 
     def piece(self, trial: Trial) -> Piece:
         return trial.calls[self.rank].operands[self.operand].pieces[self.number]
+
+    def accepts(self, trial: Trial, actual: Array) -> Array:
+        """Which elements of one of the piece's blocks are right."""
+        piece = self.piece(trial)
+        if piece.origin == REDUCED:
+            return trial.pool.accepts(actual, trial.start(piece.slot))
+        return same_bits(actual, np.frombuffer(self.expected, actual.dtype)[: len(actual)])
 
 
 def show_value(value: Array, dtype: DType) -> str:
@@ -51,39 +64,103 @@ def show_mismatches(trial: Trial, mismatches: Sequence[Mismatch]) -> str:
     is_cut = any(isinstance(m.image, Folded) and m.image.is_cut for m in in_operand)
     first = shown.first + sum(earlier.size for earlier in operand.pieces[: shown.number])
 
-    def index(flat: int) -> str:
-        return str([int(i) for i in np.unravel_index(flat, operand.shape)])
-
     headline = (
         f"{'at least ' * is_cut}{sum(m.count for m in in_operand)} of"
         f" {sum(each.size for each in operand.pieces)} elements of `{operand.name}` differ on rank"
-        f" {shown.rank}; the first is {index(first)}"
+        f" {shown.rank}; the first is {_index(first, operand.shape)}"
     )
     if others := {m.rank for m in mismatches} - {shown.rank}:
         headline += f". Wrong on {name_ranks(others)} too"
 
     dtype, expected = trial.dtype, np.frombuffer(shown.expected, trial.dtype.numpy)
-    centre = shown.first % len(expected)
-    table = [["", "inputs", "expected", "within", "actual", ""]]
-    for at in range(max(centre - 1, 0), min(centre + 2, len(shown.row))):
-        column = trial.start(piece.slot) + at
-        table.append(
-            [
-                index(first + at - centre),
-                _inputs(trial, column) if piece.origin == REDUCED else "",
-                show_value(expected[at : at + 1], dtype),
-                _bound(trial, column) if piece.origin == REDUCED else "",
-                show_value(shown.row[at : at + 1], dtype),
-                "" if shown.right[at] else "^ wrong",
+    centre, is_reduced = shown.first % len(expected), piece.origin == REDUCED
+
+    def column(at: int, has_row_per_rank: bool) -> dict[str, str]:
+        source = trial.start(piece.slot) + at
+        return {
+            "": _index(first + at - centre, operand.shape),
+            **(_inputs(trial, source, has_row_per_rank) if is_reduced else {}),
+            "expected": show_value(expected[at : at + 1], dtype),
+            "within": _bound(trial, source) if is_reduced else "",
+            "actual": show_value(shown.row[at : at + 1], dtype),
+            " ": "" if shown.right[at] else "^ wrong",
+        }
+
+    # The first table that fits: inputs side by side, then a row each, then fewer neighbours.
+    around = range(max(centre - 1, 0), min(centre + 2, len(shown.row)))
+    for elements, by_rank in (
+        (around, False),
+        (around, True),
+        (around[:2], True),
+        ([centre], True),
+    ):
+        table = _aligned([column(at, by_rank) for at in elements])
+        if max(map(len, table)) <= _WIDTH:
+            break
+    return "\n".join([wrapped(headline), *table])
+
+
+def show_strays(plan: TensorPlan, seen: Seen, dtype: DType) -> str:
+    """Where the writes outside a tensor fell."""
+    storage = Storage(plan, dtype)
+    positions, old, values, is_complete = storage.strays(seen)
+    strides, start = storage.geometry.strides, storage.geometry.offset
+    ends = [(length - 1) * stride for length, stride in zip(plan.shape, strides, strict=True)]
+    end = start + sum(ends) + 1 if storage.count else start
+    before, past = positions[positions < start], positions[positions >= end]
+    gaps = positions[(positions >= start) & (positions < end)]
+    places = []
+    if len(before):
+        places.append(f"{len(before)} before its start, up to {start - before[0]} away")
+    if len(gaps):
+        places.append(f"{len(gaps)} in its gaps, the first at {gaps[0] - start} from its start")
+    if len(past):
+        places.append(f"{len(past)} past its end, up to {past[-1] - end + 1} away")
+    count = f"{'at least ' * (not is_complete)}{len(positions)} element{'s' * (len(positions) > 1)}"
+    return (
+        f"{count} outside `{plan.name}` (shape {plan.shape}, strides {strides}) changed\n"
+        + "".join(f"  {place}\n" for place in places)
+        + f"the first was {show_value(old[:1], dtype)}, and is now {show_value(values[:1], dtype)}"
+    )
+
+
+def show_difference(
+    plan: TensorPlan, dtype: DType, versions: Mapping[str, Sequence[Image]]
+) -> str | None:
+    """The first element in which two named versions of a tensor differ."""
+    offset = 0
+    for size, *images in zip(plan.sizes, *versions.values(), strict=False):
+        for begin in sorted({begin for image in images for begin, _, _ in runs(image, size)}):
+            rows = [
+                np.frombuffer([row for at, _, row in runs(image, size) if at <= begin][-1], "u1")
+                for image in images
             ]
-        )
-    return "\n".join([headline, *_aligned(table)])
+            length = min(*map(len, rows), size - begin)
+            left, right = (row[:length].view(dtype.numpy) for row in rows)
+            for at in np.flatnonzero(~same_bits(left, right))[:1]:
+                shown = [show_value(values[at : at + 1], dtype) for values in (left, right)]
+                index = _index((offset + begin) // dtype.size + at, plan.shape)
+                column = {"": f"`{plan.name}`{index}", **dict(zip(versions, shown, strict=True))}
+                return "\n".join(_aligned([column]))
+        offset += size
+    return None
 
 
-def _inputs(trial: Trial, column: int) -> str:
+def wrapped(sentence: str) -> str:
+    return textwrap.fill(sentence, _WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def _index(flat: int, shape: Shape) -> str:
+    return str([int(each) for each in np.unravel_index(flat, shape)])
+
+
+def _inputs(trial: Trial, column: int, has_row_per_rank: bool) -> dict[str, str]:
     rows = trial.pool.inputs[:_MOST_INPUTS, column : column + 1]
-    more = ", ..." * (len(trial.members) > _MOST_INPUTS)
-    return ", ".join(show_value(row, trial.dtype) for row in rows) + more
+    shown = [show_value(row, trial.dtype) for row in rows]
+    more = {"other ranks": "..."} if len(trial.members) > _MOST_INPUTS else {}
+    if has_row_per_rank:
+        return {f"rank {r}": text for r, text in zip(trial.members, shown, strict=False)} | more
+    return {"inputs": ", ".join([*shown, *more.values()])}
 
 
 def _bound(trial: Trial, column: int) -> str:
@@ -92,10 +169,12 @@ def _bound(trial: Trial, column: int) -> str:
     return f"{trial.pool.interval[2].reshape(len(trial.pool.expected), -1)[column].max():.3g}"
 
 
-def _aligned(columns: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in columns]
+def _aligned(columns: Sequence[dict[str, str]]) -> list[str]:
+    """A table from columns that map each row's label to its text. Empty rows are dropped."""
+    texts = [list(columns[0]), *(list(column.values()) for column in columns)]
+    widths = [max(map(len, column)) for column in texts]
     return [
         "   ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip()
-        for row in zip(*columns, strict=True)
+        for row in zip(*texts, strict=True)
         if any(row[1:])
     ]

@@ -4,14 +4,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from collcheck.oracle.evidence import Mismatch, show_mismatches
+from collcheck.oracle.evidence import (
+    Mismatch,
+    show_difference,
+    show_mismatches,
+    show_strays,
+    wrapped,
+)
 from collcheck.oracle.images import runs
-from collcheck.oracle.pools import same_bits
 from collcheck.oracle.trial import Trial
 from collcheck.spec.calls import KEPT, REDUCED, UNSPECIFIED
 from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.outcomes import Breach
-from collcheck.spec.records import GUARD_BYTES, Folded, Image, Record
+from collcheck.spec.records import Folded, Record
 from collcheck.spec.words import name_ranks
 
 
@@ -41,31 +46,31 @@ def judge(trial: Trial, records: Sequence[Record]) -> list[Breach]:
         breaches += _disagreement(trial, records)
     for rule, said in complaints.items():
         breaches.append(_breach(trial, rule, f"on {name_ranks(dict(said))}: {said[0][1]}"))
-    return breaches
+    return breaches + _strays(trial, records, "")
 
 
 def judge_refusal(trial: Trial, records: Sequence[Record | None]) -> list[Breach]:
     """For a call that raised on some rank: was anything damaged?"""
-    damaged, stray = {}, {}
-    for rank, record in enumerate(records):
-        if record is None or not record.seen:
-            continue
-        for plan, seen in zip(trial.steps[rank].tensors, record.seen, strict=False):
-            if seen.around != plan.guard:
-                stray[rank] = plan.name
-            # Once a call is under way, a later exception cannot take its effects back.
-            if record.raised and not record.under_way and seen.pieces != plan.blocks:
-                damaged[rank] = f"`{plan.name}` changed: {record.raised.summary}"
+    damaged = [
+        (rank, record.raised.summary, plan, seen)
+        for rank, record in enumerate(records)
+        # Once a call is under way, a later exception cannot take its effects back.
+        if record and record.raised and not record.under_way
+        for plan, seen in zip(trial.steps[rank].tensors, record.seen, strict=False)
+        if seen.pieces != plan.blocks
+    ]
     breaches = []
     if damaged:
-        message = (
-            f"the call raised on {name_ranks(damaged)} and left {next(iter(damaged.values()))}"
+        _, summary, plan, seen = damaged[0]
+        ranks = name_ranks(rank for rank, *_ in damaged)
+        lines = [
+            wrapped(f"the call raised on {ranks} and left `{plan.name}` changed: {summary}"),
+            show_difference(plan, trial.dtype, {"before": plan.blocks, "after": seen.pieces}),
+        ]
+        breaches.append(
+            Breach("error", "refusal.clean", "\n".join(filter(None, lines)), trial.case)
         )
-        breaches.append(Breach("error", "refusal.clean", message, trial.case))
-    if stray:
-        message = f"the call was refused, and wrote outside a tensor on {name_ranks(stray)}"
-        breaches.append(_breach(trial, "tensor.neighbours", message))
-    return breaches
+    return breaches + _strays(trial, records, "the call was refused, and ")
 
 
 def mismatches_of(trial: Trial, rank: int, record: Record) -> Iterator[tuple[str, Mismatch]]:
@@ -93,13 +98,9 @@ def _rule_for(trial: Trial, origin: int) -> str | None:
 def _compare(trial: Trial, mismatch: Mismatch) -> Mismatch:
     """Count the wrong elements of a piece, and find the first."""
     dtype, piece = trial.dtype, mismatch.piece(trial)
-    expected = np.frombuffer(mismatch.expected, dtype.numpy)
     for begin, end, row in runs(mismatch.image, piece.size * dtype.size):
         actual = np.frombuffer(row, dtype.numpy)
-        if piece.origin == REDUCED:
-            right = trial.pool.accepts(actual, trial.start(piece.slot))
-        else:
-            right = same_bits(actual, expected[: len(actual)])
+        right = mismatch.accepts(trial, actual)
         if right.all():
             continue
         wrong = np.flatnonzero(~right)
@@ -119,41 +120,47 @@ def _complaints(trial: Trial, rank: int, record: Record) -> Iterator[tuple[str, 
     if record.never_completed:
         yield "handle.completes", "is_completed() stayed False, although wait() then returned"
     for plan, seen in zip(trial.steps[rank].tensors, record.seen, strict=True):
-        if seen.around != plan.guard:
-            where = _stray_bytes(seen.around, plan.guard)
-            yield "tensor.neighbours", f"bytes outside `{plan.name}` changed{where}"
         if seen.changed:
             yield "tensor.metadata", f"`{plan.name}` {seen.changed}"
         if seen.replaced:
             yield "tensor.in_place", f"another tensor replaced `{plan.name}` in the caller's list"
 
 
-def _stray_bytes(around: Image, guard: bytes) -> str:
-    for begin, _, row in runs(around, GUARD_BYTES):
-        for index, (actual, expected) in enumerate(zip(row, guard, strict=False)):
-            if actual != expected:
-                offset = begin + index - GUARD_BYTES
-                return f", first {'before its start' if offset < 0 else 'in a gap or past its end'}"
-    return ""
+def _strays(trial: Trial, records: Sequence[Record | None], preamble: str) -> list[Breach]:
+    spoilt = [
+        (rank, plan, seen)
+        for rank, record in enumerate(records)
+        if record
+        for plan, seen in zip(trial.steps[rank].tensors, record.seen, strict=False)
+        if seen.around != plan.guard
+    ]
+    if not spoilt:
+        return []
+    first, plan, seen = spoilt[0]
+    message = f"{preamble}on rank {first}, {show_strays(plan, seen, trial.dtype)}"
+    if others := {rank for rank, _, _ in spoilt} - {first}:
+        message += f"\nstray writes on {name_ranks(others)} too"
+    return [_breach(trial, "tensor.neighbours", message)]
 
 
 def _disagreement(trial: Trial, records: Sequence[Record]) -> list[Breach]:
-    results = {
-        rank: [
-            seen.pieces
-            for operand, seen in zip(trial.calls[rank].operands, records[rank].seen, strict=True)
-            if operand.pieces[0].origin == REDUCED
-        ]
-        for rank in trial.members
-    }
     first = trial.members[0]
-    others = [rank for rank, result in results.items() if result != results[first]]
-    if not others:
+    differing = [
+        (rank, index)
+        for index, operand in enumerate(trial.calls[first].operands)
+        if operand.pieces[0].origin == REDUCED
+        for rank in trial.members
+        if records[rank].seen[index].pieces != records[first].seen[index].pieces
+    ]
+    if not differing:
         return []
-    message = (
-        f"each result is legal, but the bits on {name_ranks(others)} differ from rank {first}'s"
-    )
-    return [_breach(trial, "reduction.identical", message)]
+    (other, index), ranks = differing[0], name_ranks(rank for rank, _ in differing)
+    versions = {f"rank {rank}": records[rank].seen[index].pieces for rank in (first, other)}
+    lines = [
+        wrapped(f"each result is legal, but the bits on {ranks} differ from rank {first}'s"),
+        show_difference(trial.steps[first].tensors[index], trial.dtype, versions),
+    ]
+    return [_breach(trial, "reduction.identical", "\n".join(filter(None, lines)))]
 
 
 def _breach(trial: Trial, rule: str, message: str) -> Breach:

@@ -1,11 +1,14 @@
 """Running cells in one process, on worlds of its own."""
 
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from collcheck.plugin.casebook import Casebook
 from collcheck.plugin.catalogue import Check
+from collcheck.plugin.replay import booking_losses, replay
+from collcheck.plugin.retries import SecondTries
 from collcheck.ranks.launcher import TooSmallError, UnavailableError
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.supervisor import Supervisor
@@ -13,18 +16,20 @@ from collcheck.results.journal import Checked, Entry, Met, Stopped
 from collcheck.results.settings import Settings
 from collcheck.results.tally import Tally
 from collcheck.spec.cells import Cell
-from collcheck.spec.outcomes import Breach
-from collcheck.world import CellEnded, CellWorld
+from collcheck.spec.outcomes import INTERMITTENT, REPEATABLE
+from collcheck.world import CellWorld
 
 HANGS_IN_A_ROW = 3
 
 
 class Runner:
-    def __init__(self, settings: Settings, logs: Path) -> None:
+    def __init__(self, settings: Settings, logs: Path, second_tries: bool = True) -> None:
         self.settings = settings
         self._logs = logs
         self._targets = {target.name: target for target in settings.targets}
         self._supervisors: dict[str, Supervisor] = {}
+        self._casebooks: dict[str, Casebook] = {}
+        self._second_tries = SecondTries() if second_tries else None
         self._met: set[tuple[str, int]] = set()
         self._hangs = 0
 
@@ -33,6 +38,11 @@ class Runner:
             timeout = self.settings.case_timeout
             self._supervisors[target] = Supervisor(self._targets[target], self._logs, timeout)
         return self._supervisors[target]
+
+    def casebook(self, target: str) -> Casebook:
+        if target not in self._casebooks:
+            self._casebooks[target] = Casebook(self.supervisor(target))
+        return self._casebooks[target]
 
     def run(self, target: str, cell: Cell, check: Check, is_last: bool) -> list[Entry]:
         """What there is to record of a cell. The last cell of a world also sees it torn down."""
@@ -50,6 +60,9 @@ class Runner:
             supervisor.discard()
             _cut_short(tally, f"a fault in the suite, not the backend:\n{traceback.format_exc()}")
         result = tally.result()
+        if self._second_tries and not tally.is_cut_short:
+            again = partial(replay, supervisor, cell, self.settings)
+            self._second_tries.mark(result, self.casebook(target), again, lambda w: check(w, cell))
         if any(breach.outcome == "hang" and breach.known is None for breach in result.breaches):
             self._hangs += 1
         elif result.counts.get("pass"):
@@ -71,14 +84,19 @@ class Runner:
         if not supervisor.can_start(cell.ranks):
             _cut_short(tally, f"a world of {cell.ranks} cannot start")
             return
-        with _booking_losses(tally) as losses:
-            check(CellWorld(supervisor, cell.ranks, self.settings, tally), cell)
+        casebook = self.casebook(supervisor.target.name)
+        casebook.open_cell(self.settings.seed)
+        with booking_losses(tally) as losses:
+            check(CellWorld(supervisor, cell.ranks, self.settings, tally, casebook.note), cell)
         if losses and losses[0].rule == "world.start":
             # One more try tells a world that failed once from one that never starts.
             with suppress(WorldLostError):
                 supervisor.crew(cell.ranks)
+            for breach in tally.breaches:
+                if breach.rule == "world.start":
+                    breach.recurrence = INTERMITTENT if supervisor.is_live else REPEATABLE
         if is_last:
-            with _booking_losses(tally):
+            with booking_losses(tally):
                 supervisor.retire()
 
     def _news_of(self, supervisor: Supervisor) -> list[Entry]:
@@ -88,18 +106,6 @@ class Runner:
         self._met.add((name, len(ranks)))
         places = [{"host": rank["host"], "device": rank["device"]} for rank in ranks]
         return [Met(name, {**supervisor.environment, "ranks": places})]
-
-
-@contextmanager
-def _booking_losses(tally: Tally) -> Iterator[list[WorldLostError]]:
-    losses: list[WorldLostError] = []
-    try:
-        yield losses
-    except CellEnded:
-        pass
-    except WorldLostError as loss:
-        losses.append(loss)
-        tally.add([Breach(loss.outcome, loss.rule, str(loss))])
 
 
 def _cut_short(tally: Tally, reason: str) -> None:

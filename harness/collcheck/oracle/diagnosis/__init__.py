@@ -1,0 +1,110 @@
+"""Diagnosis: naming the cause of wrong values, but only one that reproduces the observed bits."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+import numpy as np
+
+from collcheck.oracle.diagnosis import addressing, arithmetic, precision, routing
+from collcheck.oracle.diagnosis.scene import Fit, Scene
+from collcheck.oracle.trial import Trial
+from collcheck.spec.outcomes import CAUSE_KINDS, Breach, CauseKind
+from collcheck.spec.records import Record
+
+_RESULT_RULES = ("reduction.exact", "reduction.bound", "reduction.special", "movement.exact")
+_ADDRESSING: tuple[CauseKind, ...] = ("strides_ignored", "offset_ignored")
+# The kinds that can explain a breach of each rule.
+KINDS_BY_RULE: dict[str, tuple[CauseKind, ...]] = {
+    **dict.fromkeys(_RESULT_RULES, CAUSE_KINDS),
+    "tensor.neighbours": _ADDRESSING,
+    "tensor.input": ("wrong_root",),
+}
+
+_EXPLANATIONS: dict[CauseKind, Callable[[Scene], Iterator[Fit]]] = {
+    "strides_ignored": addressing.strides_ignored,
+    "offset_ignored": addressing.offset_ignored,
+    "wrong_root": routing.wrong_root,
+    "untouched": routing.untouched,
+    "tail_untouched": routing.untouched,
+    "slots_permuted": routing.slots_permuted,
+    "previous_data": routing.previous_data,
+    "other_op": arithmetic.other_op,
+    "wrong_divisor": arithmetic.wrong_divisor,
+    "rank_left_out": arithmetic.rank_left_out,
+    "rank_counted_twice": arithmetic.rank_counted_twice,
+    "narrower_type": precision.narrower_type,
+    "truncated": precision.truncated,
+}
+# Where one of these fits, it is named before all below it: they would say the same in other words.
+# An untouched all_reduce of two ranks, for one, also leaves a rank out.
+_PLAINEST_FIRST: tuple[CauseKind, ...] = (*_ADDRESSING, "wrong_root", "untouched", "tail_untouched")
+
+_ENOUGH_BITS = 16  # to name a cause
+_AMPLE_BITS = 256  # to look no further
+_NONE = "none of the usual explanations reproduces these bits"
+_UNSURE = "none named: the wrong elements do not tell the explanations apart"
+
+
+class Diagnosis:
+    """The cause of one breach, narrowed down by each case that breaks its rule."""
+
+    def __init__(self, breach: Breach, most_cases: int) -> None:
+        self._breach = breach
+        self._kinds: Collection[CauseKind] = KINDS_BY_RULE[breach.rule]
+        self._cases_left = most_cases
+        self._weight = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self._cases_left > 0
+
+    def consider(
+        self, shown: Breach, trial: Trial, records: Sequence[Record], earlier: Sequence[Trial]
+    ) -> None:
+        """`shown` is this case's breach. It becomes the evidence if it decides the cause."""
+        breach, scene = self._breach, Scene(trial, records, earlier)
+        self._cases_left -= 1
+        fits = _fits(scene, self._kinds)
+        if not fits and trial.total_bytes > addressing.LARGEST_BYTES and breach.cause_kind is None:
+            self._kinds = [kind for kind in self._kinds if kind in _ADDRESSING]  # not yet tried
+            breach.cause = _NONE
+            return
+        if not fits:
+            self._cases_left = 0
+            if self._weight < _AMPLE_BITS:  # otherwise this case shows a second defect
+                breach.cause_kind = None
+                breach.cause = _NONE if breach.rule in _RESULT_RULES else None
+            return
+        self._kinds = list(fits)
+        self._weight += _AMPLE_BITS if breach.rule == "tensor.neighbours" else scene.weight()
+        best = _best(fits) if self._weight >= _ENOUGH_BITS else None
+        if best is None:
+            breach.cause = _UNSURE
+        elif best.kind != breach.cause_kind:
+            breach.cause_kind, breach.cause = best
+            breach.message, breach.case = shown.message, shown.case
+        if best and self._weight >= _AMPLE_BITS and best.kind != "untouched":
+            self._cases_left = 0
+
+
+@np.errstate(all="ignore")
+def _fits(scene: Scene, kinds: Collection[CauseKind]) -> dict[CauseKind, Fit]:
+    fits: dict[CauseKind, Fit] = {}
+    for kind, explain in _EXPLANATIONS.items():
+        if fits and kind not in _PLAINEST_FIRST and _is_settled(scene, fits):
+            break
+        if kind in kinds and kind not in fits and (scene.results or kind in _ADDRESSING):
+            fits |= {fit.kind: fit for fit in explain(scene) if fit.kind in kinds}
+    return fits
+
+
+def _is_settled(scene: Scene, fits: Collection[CauseKind]) -> bool:
+    return any(kind in fits for kind in _PLAINEST_FIRST) and scene.weight() >= _ENOUGH_BITS
+
+
+def _best(fits: dict[CauseKind, Fit]) -> Fit | None:
+    if set(fits) == {"other_op", "wrong_divisor"}:  # SUM in place of AVG divides by one
+        return fits["wrong_divisor"]
+    if all(kind in fits for kind in _ADDRESSING):
+        return None
+    plainest = [fits[kind] for kind in _PLAINEST_FIRST if kind in fits]
+    return plainest[0] if plainest else next(iter(fits.values())) if len(fits) == 1 else None

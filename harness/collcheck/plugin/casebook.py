@@ -1,0 +1,70 @@
+"""What a world has been asked to do, kept for diagnoses and second tries."""
+
+import weakref
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from collcheck.oracle.diagnosis import KINDS_BY_RULE, Diagnosis
+from collcheck.oracle.trial import Trial
+from collcheck.ranks.postmortem import WorldLostError
+from collcheck.ranks.stream import Records
+from collcheck.ranks.supervisor import Supervisor
+from collcheck.spec.cases import Case
+from collcheck.spec.outcomes import Breach
+
+_CASES_KEPT = 4000
+_MOST_DIAGNOSED = 66  # of a cell's cases: the lengths up to 65 get past any lost tail
+_MOST_DIAGNOSED_IF_KNOWN = 3
+
+
+class Casebook:
+    """Sees every case of one target. A passing case costs it an append."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor, self._seed = supervisor, 0
+        self._log: deque[tuple[int, Case]] = deque(maxlen=_CASES_KEPT)  # with its world's number
+        self._worlds = 0
+        self._crew: weakref.ref[object] | None = None
+        self._diagnoses: dict[tuple[str, str | None], Diagnosis] = {}
+
+    def open_cell(self, seed: int) -> None:
+        self._diagnoses, self._seed = {}, seed
+
+    def note(self, trial: Trial, result: Records | WorldLostError, found: Sequence[Breach]) -> None:
+        """Call this once the tally has the breaches: the first of each rule is the one it keeps."""
+        supervisor = self._supervisor
+        crew = supervisor.crew(len(trial.steps)) if supervisor.is_live else None
+        if crew and (self._crew is None or self._crew() is not crew):
+            self._worlds, self._crew = self._worlds + 1, weakref.ref(crew)
+        if found and not isinstance(result, WorldLostError):
+            self._diagnose(trial, result, found)
+        self._log.append((self._worlds, trial.case))
+        self._worlds += crew is None  # this case was its world's last
+
+    def history(self, case: Case | None) -> list[Case]:
+        """The cases that came before this one in its world; for None, those of the last world."""
+        log = list(self._log)
+        at = next((at for at in reversed(range(len(log))) if log[at][1] is case), len(log))
+        world = log[min(at, len(log) - 1)][0] if log else 0
+        return [earlier for number, earlier in log[:at] if number == world]
+
+    def _diagnose(self, trial: Trial, result: Records, found: Sequence[Breach]) -> None:
+        records = [record for record in result if record and not record.raised]
+        for breach in found:
+            if breach.rule not in KINDS_BY_RULE or len(records) < len(result):
+                continue
+            most = _MOST_DIAGNOSED if breach.known is None else _MOST_DIAGNOSED_IF_KNOWN
+            key = (breach.rule, breach.known)
+            diagnosis = self._diagnoses.setdefault(key, Diagnosis(breach, most))
+            if diagnosis.is_open:
+                diagnosis.consider(breach, trial, records, self._suspects(trial))
+
+    def _suspects(self, trial: Trial) -> Iterator[Trial]:
+        """Earlier calls whose data a backend may have kept: the latest, and those most alike."""
+        case = trial.case
+        earlier = [c for world, c in self._log if world == self._worlds and c.dtype == case.dtype]
+        related = [each for each in earlier if each.collective == case.collective]
+        twins = [each for each in related if each.shape == case.shape]
+        for each in dict.fromkeys([*earlier[:-4:-1], *related[-1:], *twins[:-3:-1], *twins[:1]]):
+            if each != case:
+                yield Trial(each, len(trial.steps), self._seed, trial.declared)

@@ -1,0 +1,66 @@
+"""Second tries: is a new failure repeatable, dependent on earlier calls, or intermittent?"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from collcheck.plugin.casebook import Casebook
+from collcheck.plugin.replay import Action, is_stall
+from collcheck.results.model import Result
+from collcheck.spec.cases import Case
+from collcheck.spec.outcomes import DEPENDENT, INTERMITTENT, REPEATABLE, Breach
+from collcheck.world import CellWorld
+
+Replay = Callable[[Action], list[Breach]]  # runs an action in a fresh world
+
+_COLLECTIVES_PER_KIND = 4  # of one rule and cause, one failure in each of so many collectives
+_SECONDS = 60  # once second tries have taken this long, no more are started
+
+
+class SecondTries:
+    """They only ever describe a breach, so none can turn a failure into a pass."""
+
+    def __init__(self) -> None:
+        self._tried: dict[tuple[str | None, ...], set[str | None]] = defaultdict(set)
+        self._seconds = 0.0
+
+    def mark(self, result: Result, casebook: Casebook, replay: Replay, check: Action) -> None:
+        """Give each of a cell's new breaches its recurrence, as far as the budget allows."""
+        for breach in result.breaches:
+            if breach.known is None and not breach.recurrence and self._admits(result, breach):
+                start, history = time.monotonic(), casebook.history(breach.case)
+                with suppress(Exception):  # the first try's verdict stands, whatever goes wrong
+                    breach.recurrence = _recurrence(breach, history, replay, check)
+                self._seconds += time.monotonic() - start
+
+    def _admits(self, result: Result, breach: Breach) -> bool:
+        tried = self._tried[result.target, breach.outcome, breach.rule, breach.cause_kind]
+        collective = breach.case.collective if breach.case else result.collective
+        most = 1 if is_stall(breach) else _COLLECTIVES_PER_KIND
+        if collective in tried or len(tried) >= most or self._seconds > _SECONDS:
+            return False
+        tried.add(collective)
+        return True
+
+
+def _recurrence(breach: Breach, history: Sequence[Case], replay: Replay, check: Action) -> str:
+    def act(world: CellWorld, earlier: Sequence[Case]) -> None:
+        # One stream, so that calls that were in flight together are so again.
+        world.check([*earlier, *([breach.case] if breach.case else [])], may_refuse=True)
+        if breach.case is None:
+            check(world)
+        if breach.rule == "world.teardown":
+            world.retire()
+
+    def recurs(earlier: Sequence[Case]) -> bool:
+        found = replay(lambda world: act(world, earlier))
+        return any((each.rule, each.case) == (breach.rule, breach.case) for each in found)
+
+    def recurs_again(earlier: Sequence[Case]) -> bool:
+        """One recurrence may be luck, but a stall is not worth another deadline."""
+        return is_stall(breach) or recurs(earlier)
+
+    if recurs([]):
+        return REPEATABLE if recurs_again([]) else INTERMITTENT
+    return DEPENDENT if history and recurs(history) and recurs_again(history) else INTERMITTENT
