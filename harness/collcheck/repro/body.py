@@ -1,0 +1,153 @@
+"""The `check` function of a script: what each rank does, with the ranks' common lines shared."""
+
+import itertools
+import textwrap
+from collections.abc import Callable, Sequence
+
+from collcheck.oracle.trial import Trial
+from collcheck.repro.calls import CallLines
+from collcheck.repro.operands import OperandLines
+from collcheck.spec.calls import REDUCED
+from collcheck.spec.layouts import LAYOUTS
+
+Lines = list[str]
+_WIDTH = 88
+
+
+def body_of(trials: Sequence[Trial], rule: str, checks_all: bool) -> str:
+    """Unless `checks_all`, the earlier calls only set the scene."""
+    runs = itertools.groupby(
+        enumerate(trials), lambda t: t[1].case.mode == "in_flight" or -t[0] - 1
+    )
+    flights = [[trial for _, trial in run] for _, run in runs]
+    names = [f"call_{at + 1}" for at in range(len(flights))] if len(flights) > 1 else ["check"]
+    functions = []
+    for name, flight in zip(names, flights, strict=True):
+        context = LAYOUTS[flight[-1].case.layout].context
+        lines = _Flight(flight, rule).lines(checks_all or flight is flights[-1])
+        decorators = [f"@torch.{context}()"] if context else []
+        functions.append([*decorators, f"def {name}(rank, device, store):", *_indented(lines)])
+    if len(flights) > 1:
+        calls = [f"{name}(rank, device, store)" for name in names]
+        functions.append(["def check(rank, device, store):", *_indented(calls)])
+    return "\n\n\n".join("\n".join(map(_wrapped, lines)) for lines in functions)
+
+
+class _Flight:
+    """One call, or several that are all issued before any is waited for."""
+
+    def __init__(self, trials: Sequence[Trial], rule: str) -> None:
+        self._trials, self._rule = trials, rule
+        self._ranks = range(len(trials[0].steps))
+        self._turns = range(len(trials))
+        self._calls, self._operands = {}, {}
+        for (turn, trial), rank in itertools.product(enumerate(trials), self._ranks):
+            suffix, step = f"_{turn + 1}" * (len(trials) > 1), trial.steps[rank]
+            self._calls[rank, turn] = CallLines(step, rank, len(self._ranks), rule, suffix)
+            self._operands[rank, turn] = [
+                OperandLines(trial, rank, index, suffix) for index in range(len(step.tensors))
+            ]
+
+    def lines(self, is_checked: bool) -> Lines:
+        lines = self._of_operands(OperandLines.creation)
+        lines += self._in_turn(lambda rank, turn: self._calls[rank, turn].preparation())
+        if self._rule == "tensor.metadata":
+            lines += self._of_operands(
+                lambda o: [f"{o.name}_traits = traits({o.name})"] * (not o.is_returned)
+            )
+        calls = self._in_turn(lambda rank, turn: self._calls[rank, turn].issue())
+        calls += self._by_rank(self._waits)
+        lines += ["try:", *_indented([*calls, "flush()"]), "except Exception as error:"]
+        lines += _indented(self._on_refusal(is_checked))
+        return lines + (self._checks() if is_checked else [])
+
+    def _waits(self, rank: int) -> Lines:
+        """In the suites' orders: even ranks from the last call, odd ones from the middle."""
+        turns, middle = list(self._turns), len(self._turns) // 2
+        order = turns[middle:] + turns[:middle] if rank % 2 else turns[::-1]
+        return [line for turn in order for line in self._calls[rank, turn].waits()]
+
+    def _on_refusal(self, is_checked: bool) -> Lines:
+        is_forbidden = self._rule in ("refusal.core", "refusal.declared") and is_checked
+        if is_forbidden or all(trial.case.is_core for trial in self._trials):
+            return ['sys.exit(f"rank {rank}: the call raised {error!r}")']
+        lines = ['print(f"rank {rank}: refused, which a backend may do: {error!r}")']
+        if self._rule == "refusal.clean" and is_checked:
+            lines += self._of_operands(OperandLines.unchanged)
+        return [*lines, *self._of_operands(OperandLines.surroundings), "return"]
+
+    def _checks(self) -> Lines:
+        trial, rule = self._trials[-1], self._rule
+        if trial.pool.rule == "refusal.required" and len(trial.members) > 1:
+            reason = f"{trial.case.op} has no meaning on {trial.case.dtype}, and the call returned"
+            return self._by_rank(lambda rank: [f'sys.exit("{reason}")'] * (rank in trial.members))
+        # The evidence of the rule comes first.
+        sections = [self._of_operands(OperandLines.result)]
+        sections.insert(rule != "tensor.neighbours", self._of_operands(OperandLines.surroundings))
+        sections.insert(0, self._in_turn(lambda rank, turn: self._calls[rank, turn].checks()))
+        if rule == "tensor.metadata":
+            same = 'require(traits({0}) == {0}_traits, f"{{{0}_traits}} became {{traits({0})}}")'
+            sections[0] += self._of_operands(lambda o: [same.format(o.name)] * (not o.is_returned))
+        if rule == "reduction.identical":
+            sections.append(self._in_turn(self._agreement))
+        return [line for section in sections for line in section]
+
+    def _agreement(self, rank: int, turn: int) -> Lines:
+        trial = self._trials[turn]
+        return [
+            f'agree("{lines.name}", {lines.name}, store, rank, first={trial.members[0]})'
+            for lines, each in zip(
+                self._operands[rank, turn], trial.calls[rank].operands, strict=True
+            )
+            if each.pieces[0].origin == REDUCED
+        ]
+
+    def _of_operands(self, lines: Callable[[OperandLines], Lines]) -> Lines:
+        return self._in_turn(
+            lambda rank, turn: [line for each in self._operands[rank, turn] for line in lines(each)]
+        )
+
+    def _in_turn(self, lines: Callable[[int, int], Lines]) -> Lines:
+        return self._by_rank(lambda rank: [x for turn in self._turns for x in lines(rank, turn)])
+
+    def _by_rank(self, lines: Callable[[int], Lines]) -> Lines:
+        """The lines that all ranks start and end with, around a branch for the rest."""
+        listed = [lines(rank) for rank in self._ranks]
+        head = _common_start(listed)
+        tail = _common_start([each[len(head) :][::-1] for each in listed])[::-1]
+        if any(line.startswith(" ") for each in listed for line in each) and head != max(listed):
+            head, tail = [], []  # a block must stay whole
+        branches: dict[tuple[str, ...], list[int]] = {}
+        for rank, each in enumerate(listed):
+            if own := tuple(each[len(head) : len(each) - len(tail)]):
+                branches.setdefault(own, []).append(rank)
+        for own, ranks in branches.items():
+            test = f"rank == {ranks[0]}" if len(ranks) == 1 else f"rank in {tuple(ranks)}"
+            head += [f"if {test}:", *_indented(own)]
+        return head + tail
+
+
+def _common_start(listed: Sequence[Lines]) -> Lines:
+    alike = itertools.takewhile(lambda lines: len(set(lines)) == 1, zip(*listed, strict=False))
+    return [lines[0] for lines in alike]
+
+
+def _indented(lines: Sequence[str]) -> Lines:
+    return [f"    {line}" for line in lines]
+
+
+def _wrapped(line: str) -> str:
+    """Long lines are calls with literal values, so a break after a comma is within brackets."""
+    if "torch.tensor(" not in line and "dist." not in line:
+        return line
+    indent = " " * (len(line) - len(line.lstrip()) + 4)
+    words = line.strip().replace(" ", "\0").replace(",\0", ", ")
+    lines = textwrap.fill(
+        words,
+        _WIDTH,
+        initial_indent=indent[4:],
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return lines.replace("\0", " ")

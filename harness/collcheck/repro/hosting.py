@@ -1,0 +1,53 @@
+"""Running a script's `check` on ranks that collcheck starts, where a script cannot start them."""
+
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from collcheck.ranks.functions import run_function
+from collcheck.ranks.launcher import TooSmallError, UnavailableError
+from collcheck.ranks.postmortem import WorldLostError
+from collcheck.ranks.supervisor import Supervisor
+from collcheck.render.text import printable
+from collcheck.spec.words import UsageError
+from collcheck.targets.load import load_target
+
+
+def host(script: str, target: str, ranks: int, rounds: int, deadline: float) -> int:
+    """The script's exit status."""
+    source = Path(script).read_text(encoding="utf-8")
+    try:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            closing(Supervisor(load_target(target), Path(folder), deadline)) as supervisor,
+        ):
+            arguments = (source, rounds, str(Path(folder, "store")))
+            seconds = deadline * (1 + rounds // 100)
+            raised = run_function(supervisor, ranks, _on_rank, arguments, seconds).raised
+            supervisor.retire()
+    except WorldLostError as loss:
+        return _ended(1, f"FAILED: {loss}")
+    except (TooSmallError, UnavailableError, UsageError) as error:
+        return _ended(2, str(error))
+    for each in raised.values():
+        if each.summary.startswith("SystemExit"):
+            return _ended(1, each.summary.replace("SystemExit", "FAILED", 1))
+    return _ended(2, next(iter(raised.values())).traceback) if raised else _ended(0, "passed")
+
+
+def _on_rank(rank: int, source: str, rounds: int, store: str) -> None:
+    from collcheck.worker.context import api, here
+
+    script: dict[str, Any] = {"__name__": "script"}
+    exec(source, script)
+    script.update(flush=here().adapter.flush, subgroup=here().group)
+    shared = api("FileStore")(store, here().size)
+    for _ in range(rounds):
+        script["check"](rank, here().device, shared)
+
+
+def _ended(status: int, message: str) -> int:
+    print(printable(message), file=sys.stderr if status else sys.stdout)
+    return status

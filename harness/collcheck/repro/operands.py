@@ -1,0 +1,140 @@
+"""The lines of a script that make one rank's tensors, and that check them after the call."""
+
+import numpy as np
+
+from collcheck.oracle.storage import Storage
+from collcheck.oracle.trial import Trial
+from collcheck.repro.literals import literal, tensor_of, with_plain_nans
+from collcheck.spec.calls import REDUCED, UNSPECIFIED
+from collcheck.spec.dtypes import DTYPES, Array
+from collcheck.spec.layouts import LAYOUTS
+
+_FLOAT64 = DTYPES["float64"]
+_LAZY_VIEWS = {None: "{}", "conj": "{}.conj()", "neg": "torch._neg_view({})"}
+
+
+class OperandLines:
+    def __init__(self, trial: Trial, rank: int, index: int, suffix: str) -> None:
+        self._trial, self._rank, self._dtype = trial, rank, trial.dtype
+        self._plan, self._ideal = trial.steps[rank].tensors[index], trial.ideal[rank][index]
+        self._pieces = trial.calls[rank].operands[index].pieces
+        self._geometry = Storage(self._plan, trial.dtype).geometry
+        self._layout = LAYOUTS[self._plan.layout]
+        self.name, self.is_returned = self._plan.name + suffix, self._plan.returned
+        self._is_guarded = bool(self._plan.guard) and not trial.case.reuse
+
+    def creation(self) -> list[str]:
+        name, geometry, layout = self.name, self._geometry, self._layout
+        if self.is_returned:
+            return []
+        values, lines = self._initial(), []
+        if geometry.is_dense and not geometry.offset:
+            made = f"{values}.to(device)"
+        else:
+            stored = _LAZY_VIEWS[layout.lazy_bit].format(values)
+            around = f"tiled({literal(self._guard(), self._dtype)}, {geometry.length})"
+            lines += [
+                f"{name}_view = ({self._plan.shape}, {geometry.strides}, {geometry.offset})",
+                f"{name}_base = placed({stored}, {name}_view, {around}).to(device)",
+            ]
+            made = _LAZY_VIEWS[layout.lazy_bit].format(f"{name}_base.as_strided(*{name}_view)")
+        made += ".to_sparse(1)" * (self._plan.layout == "sparse_coo")
+        made += ".detach().requires_grad_()" * layout.requires_grad
+        is_reused = self._trial.case.reuse
+        lines.append(f"{name} = reused({name!r}, {made})" if is_reused else f"{name} = {made}")
+        if self._is_guarded:
+            lines.append(f"{name}_around = outside({name}_base, {name}_view)")
+        return lines
+
+    def unchanged(self) -> list[str]:
+        return [] if self.is_returned else [self._expect(self._initial())]
+
+    def surroundings(self) -> list[str]:
+        name = self.name
+        now = f"outside({name}_base, {name}_view)"
+        return [f'expect("{name}_base", {now}, {name}_around)'] * self._is_guarded
+
+    def result(self) -> list[str]:
+        trial, origins = self._trial, {piece.origin for piece in self._pieces}
+        is_promised = trial.declared.get("reduce_others") == "unchanged"
+        is_open = UNSPECIFIED in origins and not is_promised
+        if is_open or (REDUCED in origins and trial.case.data == "probe"):
+            return []
+        blocks = self._initial_blocks()
+        for at, piece in enumerate(self._pieces):
+            if piece.given or piece.origin >= 0 or piece.origin == REDUCED:
+                blocks[at] = np.frombuffer(self._ideal.pieces[at], self._dtype.numpy)  # type: ignore[arg-type]
+        if REDUCED in origins and self._has_leeway():
+            return [self._expect_near(blocks)]
+        return [self._expect(self._tensor(blocks))]
+
+    def _expect(self, wanted: str) -> str:
+        return f'expect("{self.name}", {self.name}, {wanted})'
+
+    def _has_leeway(self) -> bool:
+        """Whether other bits than the expected ones are right too."""
+        pool = self._trial.pool
+        if not pool.choices or pool.signed_zero:
+            return False
+        used = np.concatenate([self._parts(pool.choices[0], at) for at in range(len(self._pieces))])
+        has_other_bits = (used == 0).any() or np.isnan(used).any()
+        is_open = pool.interval or pool.unjudged is not None or len(pool.choices) > 1
+        return bool(is_open or has_other_bits)
+
+    def _expect_near(self, blocks: list[Array]) -> str:
+        pool, parts = self._trial.pool, self._dtype.size // self._dtype.real.size
+
+        def spelt(column: Array, is_value: bool = False) -> str:
+            """An array with an entry for each real part. Other pieces hold exactly their blocks."""
+            found = [
+                self._parts(column, at)
+                if piece.origin == REDUCED
+                else blocks[at].view(self._dtype.real.numpy).astype(np.float64) * is_value
+                for at, piece in enumerate(self._pieces)
+            ]
+            counts = [piece.size * parts for piece in self._pieces]
+            plain = [with_plain_nans(block, _FLOAT64) for block in found]
+            return tensor_of(plain, counts, (sum(counts),), _FLOAT64)
+
+        choices, keywords = list(pool.choices), {}
+        if pool.interval:
+            choices[0], low, keywords["within"] = pool.interval
+            if self._dtype.real is _FLOAT64:
+                keywords["plus"] = low
+        if pool.unjudged is not None:
+            choices.insert(0, np.where(pool.unjudged, 0, choices[0]))
+            keywords["within"] = np.where(pool.unjudged, np.inf, keywords.get("within", 0))
+        arguments = dict.fromkeys(spelt(choice, is_value=True) for choice in choices)
+        arguments |= dict.fromkeys(f"{key}={spelt(column)}" for key, column in keywords.items())
+        return f'expect_near("{self.name}", {self.name}, {", ".join(arguments)})'
+
+    def _parts(self, column: Array, number: int) -> Array:
+        window, pool = self._trial.window(self._pieces[number]), self._trial.pool
+        return column.reshape(len(pool.expected), -1)[window].ravel()
+
+    def _initial(self) -> str:
+        return self._tensor(self._initial_blocks())
+
+    def _initial_blocks(self) -> list[Array]:
+        """Where a plain number can stand for the drawn filler, it does."""
+        dtype = self._dtype
+        blocks = [np.frombuffer(block, dtype.numpy) for block in self._plan.blocks]
+        if self._trial.case.fill == "nan":
+            filler = [block[:3] for block in blocks]
+        else:
+            filler = [np.array([99], dtype.numpy)] * len(blocks) if dtype.size > 1 else blocks
+        chosen = zip(self._pieces, blocks, filler, strict=True)
+        return [block if piece.given else other for piece, block, other in chosen]
+
+    def _tensor(self, blocks: list[Array]) -> str:
+        counts = [piece.size for piece in self._pieces]
+        return tensor_of(blocks, counts, self._plan.shape, self._dtype)
+
+    def _guard(self) -> Array:
+        """Some rank's values lose to another's under every op."""
+        dtype, rank = self._dtype, self._rank
+        if not self._plan.guard:
+            return np.zeros(1, dtype.numpy)
+        if dtype.size == 1:
+            return np.frombuffer(self._plan.guard, dtype.numpy)[:16]
+        return np.array([100 + rank, 90 - rank % 64]).astype(dtype.numpy)

@@ -1,0 +1,79 @@
+"""A recipe: the calls that make a failure happen in a fresh world, and trying one out."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from collcheck.plugin.replay import is_stall, replay
+from collcheck.ranks.launcher import TooSmallError, UnavailableError
+from collcheck.ranks.supervisor import Supervisor
+from collcheck.results.settings import Settings
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell
+from collcheck.spec.outcomes import Breach
+
+_STALL_TIMEOUT = 5.0  # every smaller case that still hangs costs this much
+_SECONDS = 90
+# Other inputs put the same wrong result under another of these.
+_VALUE_RULES = {"reduction.exact", "reduction.bound", "reduction.special"}
+
+
+class Recipe(NamedTuple):
+    ranks: int
+    cases: tuple[Case, ...]  # the last is the one that failed
+    rounds: int = 1  # how often to go through them
+
+    def changed(self, **fields: object) -> "Recipe":
+        """With the same change to every case."""
+        return self._replace(cases=tuple(msgspec.structs.replace(c, **fields) for c in self.cases))
+
+
+class Trier:
+    """Tries recipes for one failure, until its time is up."""
+
+    def __init__(
+        self, supervisor: Supervisor, cell: Cell, settings: Settings, breach: Breach
+    ) -> None:
+        self.breach, self.settings = breach, settings
+        self._supervisor, self._cell = supervisor, cell
+        if is_stall(breach):
+            timeout = float(supervisor.target.options.get("stall_timeout", _STALL_TIMEOUT))
+            timeout = min(timeout, settings.case_timeout)
+            self.settings = msgspec.structs.replace(settings, case_timeout=timeout)
+        self._deadline = time.monotonic() + _SECONDS
+
+    @property
+    def has_time(self) -> bool:
+        return time.monotonic() < self._deadline
+
+    def failure(self, recipe: Recipe) -> tuple[Breach, int] | None:
+        """The same failure as the original, and the round by which it had shown."""
+        found: list[Breach] = []
+        started = 0
+
+        def cases() -> Iterator[Case]:
+            nonlocal started
+            for _ in itertools.takewhile(lambda _: not any(same()), range(recipe.rounds)):
+                started += 1
+                yield from recipe.cases
+
+        def same() -> Iterator[Breach]:
+            return filter(self._is_the_same, found)
+
+        cell = dataclasses.replace(self._cell, ranks=recipe.ranks)
+        try:
+            replay(self._supervisor, cell, self.settings, lambda w: w.check(cases(), True), found)
+        except (TooSmallError, UnavailableError):
+            return None  # some targets have worlds of one size only
+        return next(((breach, started) for breach in same()), None)
+
+    def fails_reliably(self, recipe: Recipe, tries: int = 2) -> bool:
+        return all(self.failure(recipe) for _ in range(1 if is_stall(self.breach) else tries))
+
+    def _is_the_same(self, breach: Breach) -> bool:
+        rules = {breach.rule, self.breach.rule}
+        return breach.outcome == self.breach.outcome and (len(rules) == 1 or rules <= _VALUE_RULES)

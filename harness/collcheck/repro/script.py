@@ -1,0 +1,140 @@
+"""Writing the scripts. Text from targets and backends goes in as comments or string literals."""
+
+import json
+import keyword
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from collcheck.oracle.trial import Trial
+from collcheck.render.text import printable
+from collcheck.repro.body import body_of
+from collcheck.repro.recipe import Recipe
+from collcheck.results.settings import Settings
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell
+from collcheck.spec.outcomes import Breach
+from collcheck.targets.target import Target
+
+_LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
+_ENVIRONMENT = {"GLOO_SOCKET_IFNAME": _LOOPBACK, "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
+_STANDARD_MODULES = ("faulthandler", "functools", "hashlib", "os", "sys", "tempfile", "time")
+_CANARY = Case("all_reduce", op="SUM", shape=(2,), guarded=False)
+_BARRIER = """\
+def check(rank, device, store):
+    for late in range(RANKS):
+        if rank == late:
+            time.sleep(0.5)
+        store.add(f"entered {{late}}", 1)
+        {call}
+        entered = store.add(f"entered {{late}}", 0)
+        require(entered == RANKS, f"left the barrier when only {{entered}} ranks had entered it")"""
+
+
+class Program(NamedTuple):
+    """What a script runs on each rank."""
+
+    body: str
+    ranks: int
+    rounds: int = 1
+
+
+def program_of(recipe: Recipe, breach: Breach, settings: Settings) -> Program:
+    cases = [*recipe.cases, *[_CANARY] * (breach.rule == "refusal.recovers")]
+    declared = settings.targets[0].behaviours
+    trials = [Trial(case, recipe.ranks, settings.seed, declared) for case in cases]
+    return Program(body_of(trials, breach.rule, recipe.rounds > 1), recipe.ranks, recipe.rounds)
+
+
+def scripted_program(cell: Cell, breach: Breach, settings: Settings) -> Program | None:
+    """For the failures without a case that a few lines can still show."""
+    if breach.rule in ("world.start", "world.teardown"):
+        return program_of(Recipe(cell.ranks, (_CANARY,)), breach, settings)
+    if cell.suite != "barrier" or cell["mode"] is None:
+        return None
+    call = f"dist.{cell['collective']}({'async_op=True).wait(' * (cell['mode'] == 'async')})"
+    if settings.targets[0].device_type not in ("cpu", "xla"):
+        call += "\n        getattr(torch, device.type).synchronize()"
+    return Program(_BARRIER.format(call=call), cell.ranks)
+
+
+def script_of(
+    program: Program, header: str, rule: str, target: Target, deadline: float, hosted: bool
+) -> str:
+    # Only a lazy device needs to be told to run, and only collcheck can start its ranks.
+    body = program.body if hosted else re.sub(r"(?m)^ +flush\(\)\n", "", program.body)
+    sockets = {"NCCL_SOCKET_IFNAME": _LOOPBACK} if target.device_type != "cpu" else {}
+    is_shared = target.leasing == "shared"
+    facts = {
+        "header": _commented(header),
+        "body": body,
+        "ranks": program.ranks,
+        "rounds": program.rounds,
+        "rule": rule,
+        "target": target,
+        "source": _source_of(target),
+        "hosted": hosted,
+        "env": _ENVIRONMENT | sockets | target.env,
+        "deadline": deadline,
+        "start_deadline": max(target.start_timeout, 2 * deadline),
+        "start_method": "fork" if target.launcher == "fork" else "spawn",
+        "device_index": f"rank % {target.devices or 1}" if is_shared else "rank",
+        "uses": lambda *names: any(re.search(rf"\b{name}\(", body) for name in names),
+        "uses_specials": re.search(r"\b(nan|inf)\b", body),
+    }
+    template = _TEMPLATES.get_template("script.py.j2")
+    draft = template.render(facts, header="", standard_modules=())
+    used = [module for module in _STANDARD_MODULES if re.search(rf"\b{module}\.", draft)]
+    return template.render(facts, standard_modules=used)
+
+
+def rerun_script(header: str, cell: Cell, settings: Settings, options: Sequence[str]) -> str:
+    (target,), (sizes,) = settings.targets, settings.ranks.values()
+    arguments = [
+        f"--select={cell.id}",
+        f"--target={_source_of(target)}",
+        f"--ranks={','.join(map(str, sizes))}",
+        f"--tier={settings.tier}",
+        f"--seed={settings.seed}",
+        f"--case-timeout={settings.case_timeout:g}",
+        *options,
+    ]
+    template = _TEMPLATES.get_template("rerun.py.j2")
+    return template.render(header=_commented(header), arguments=arguments)
+
+
+def _source_of(target: Target) -> str:
+    source = target.source or target.name
+    return str(Path(source).resolve()) if source.endswith(".toml") else source
+
+
+def _commented(text: str) -> str:
+    """The first lines are ours, so that no text can pass for an encoding declaration."""
+    lines = ["Written by `collcheck repro`.", "", *printable(text).split("\n")]
+    return "\n".join(f"# {line}".rstrip() for line in lines)
+
+
+def _literal(value: Any) -> str:
+    is_plain = ascii(value) == repr(value) and "\\" not in repr(value)
+    return json.dumps(value) if is_plain else ascii(value)
+
+
+def _importing(module: str) -> str:
+    parts = module.split(".")
+    is_name = all(part.isidentifier() and not keyword.iskeyword(part) for part in parts)
+    # An import statement would make `torch` a local name of the function.
+    is_plain = is_name and parts[0] not in ("torch", *_STANDARD_MODULES)
+    return f"import {module}" if is_plain else f"__import__({_literal(module)})"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {"py": _literal, "importing": _importing}
