@@ -42,7 +42,8 @@ def supervisor_costs(world, lengths):
 
 def show_supervisor(world, lengths):
     seconds, received, peak = supervisor_costs(world, lengths)
-    return f"supervisor {seconds * 1e3:.1f} ms, {received / 1024:.0f} KiB in, {peak / MIB:.2f} MiB peak"
+    traffic = f"{received / 1024:.0f} KiB in"
+    return f"supervisor {seconds * 1e3:.1f} ms, {traffic}, {peak / MIB:.2f} MiB peak"
 
 
 def by_size(world, mebibytes):

@@ -65,6 +65,7 @@ class Trial:
         )
         if case.values is None:
             members = len(self.members)
+            seed += case.epoch << 64
             return drawn_pool(seed, case.dtype, case.op, case.data, members, case.factor, leeway)
         values = np.stack([np.frombuffer(row, self.dtype.numpy) for row in case.values])
         twice = np.tile(values, 2)  # each slot starts one column further on

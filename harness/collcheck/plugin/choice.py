@@ -42,6 +42,8 @@ def choose_targets(
 
 def parallel_workers(settings: Settings) -> int:
     """As many as get cores, memory and devices. A world on all devices waits for its turn."""
+    if settings.sweep:
+        return 1
     workers = parallel_worlds(max(max(sizes) for sizes in settings.ranks.values()))
     for target in settings.targets:
         size = min(max(settings.ranks[target.name]), _USUAL_LARGEST)

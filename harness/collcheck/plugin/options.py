@@ -1,13 +1,15 @@
 """The options of a run, the same for pytest and for `collcheck run`, and reading them."""
 
-import math
 import secrets
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from collcheck.plugin.amounts import byte_count, duration, whole_number
 from collcheck.plugin.choice import choose_targets
 from collcheck.plugin.subjects import with_user_subjects
-from collcheck.results.settings import Settings
+from collcheck.results.settings import Settings, Sweep
+from collcheck.spec.dtypes import DTYPE_SPELLINGS
+from collcheck.spec.ops import OP_SPELLINGS
 from collcheck.spec.tiers import MAX_RANKS, TIERS
 from collcheck.spec.words import UsageError, choose
 
@@ -45,6 +47,8 @@ OPTIONS = [
     Option("--object-gather", "MODULE:FUNCTION", "Also check this all-gather of objects."),
     Option("--ddp-wrapper", "MODULE:CLASS", "Also check this DistributedDataParallel subclass."),
     Option("--topology", "FILE", "Also check the task groups of this YAML file."),
+    Option("--soak", "TIME", "Instead of the tier, stream checked calls for this long, as in 10m."),
+    Option("--sweep", "B,E,F,N,W,DTYPE,OP", "Instead of the tier, what `collcheck bench` runs."),
 ]
 
 
@@ -60,37 +64,41 @@ def read_settings(given: Mapping[str, Any], must_run: bool = True) -> Settings:
         ranks=choice.ranks,
         tier=tier,
         select=list(given.get("select") or ()),
-        seed=_whole_number(given.get("seed") or str(usual_seed), "--seed", 0, 2**63 - 1),
-        case_timeout=_seconds(given.get("case_timeout") or "30"),
+        seed=whole_number(given.get("seed") or str(usual_seed), "--seed", 0, 2**63 - 1),
+        case_timeout=duration(given.get("case_timeout") or "30", "--case-timeout", most_days=1),
         known_defects=not given.get("no_known_defects"),
         strict=bool(given.get("strict")),
         redact=bool(given.get("redact")),
         explore=bool(given.get("explore")),
     )
+    settings.soak = duration(given["soak"], "--soak", most_days=30) if given.get("soak") else None
+    settings.sweep = _sweep(given["sweep"]) if given.get("sweep") else None
+    if settings.soak or settings.sweep:
+        settings.select += ["soak"] if settings.soak else [] if settings.select else ["bench"]
+        if sizes is None:
+            settings.ranks = {name: [max(usual)] for name, usual in settings.ranks.items()}
     return with_user_subjects(settings, given)
 
 
 def _sizes(text: str) -> list[int]:
     words = text.replace(",", " ").split() or [text]
-    return sorted({_whole_number(word, "--ranks", 1, MAX_RANKS) for word in words})
+    return sorted({whole_number(word, "--ranks", 1, MAX_RANKS) for word in words})
 
 
-def _whole_number(text: str, flag: str, least: int, most: int) -> int:
-    try:
-        if least <= int(text) <= most:
-            return int(text)
-    except ValueError:
-        pass
-    raise UsageError(f"{flag}: {text!r} is not a whole number from {least} to {most}")
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text.removesuffix("s"))
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= 86400:
-        raise UsageError(
-            f"--case-timeout: {text!r} is not a number of seconds above 0, up to a day"
-        )
-    return seconds
+def _sweep(text: str) -> Sweep:
+    words = text.split(",")
+    if len(words) != len(Sweep.__struct_fields__):
+        raise UsageError(f"--sweep: {text!r} is not like 8,32M,2,20,5,float32,SUM")
+    first, last, factor, iterations, warmup, dtype, op = words
+    sweep = Sweep(
+        byte_count(first, "-b"),
+        byte_count(last, "-e"),
+        whole_number(factor, "-f", 2, 1 << 30),
+        whole_number(iterations, "-n", 1, 10**6),
+        whole_number(warmup, "-w", 0, 10**6),
+        choose(dtype, DTYPE_SPELLINGS, "dtype", "-d"),
+        choose(op, OP_SPELLINGS, "op", "-o"),
+    )
+    if sweep.first_bytes > sweep.last_bytes:
+        raise UsageError(f"-b: {first} is more than -e {last}")
+    return sweep

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode
 
+from collcheck.render import measurements
 from collcheck.render.markup import html_page, script_json
 from collcheck.render.matrix import LEGEND, panels, place_of
 from collcheck.render.overview import STATES, Overview, TargetOverview, state_of
@@ -25,6 +26,7 @@ def html(overview: Overview) -> str:
         run_facts=_run_facts(overview.report),
         target_facts=_target_facts,
         panels=panels,
+        measurements=measurements,
         link=_link,
         counted=counted,
         show_breach=show_breach,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from collcheck.render.markup import markdown_block, markdown_table, markdown_text
+from collcheck.render.measurements import measurement_lines
 from collcheck.render.overview import Overview, TargetOverview
 from collcheck.render.text import counted, show_breach
 
@@ -34,6 +35,9 @@ def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:
     gaps += [["", limit] for limit in overview.limits]
     yield from _section("### Not covered", ["Cells", "Why"], gaps)
     yield from _new_findings(overview, target)
+    results = [result for result in overview.report.results if result.target == target.name]
+    if measured := "\n".join(measurement_lines(results)).strip():
+        yield from ("### Measurements", markdown_block(measured))
     known = []
     for finding in target.known:
         listed = target.waiver_of(finding)

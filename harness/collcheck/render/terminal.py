@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from collcheck.render.measurements import measurement_lines
 from collcheck.render.overview import Overview, TargetOverview
 from collcheck.render.text import printable, show_breach
 from collcheck.results.findings import Finding
@@ -23,6 +24,7 @@ def summary(report: Report, folder: Path) -> str:
     lines = []
     for target in overview.targets:
         lines += _heading(target)
+        lines += measurement_lines([r for r in report.results if r.target == target.name])
         lines += _section("Known defects, seen again:", list(map(_known, target.known)), rows)
         stale = [
             [f"  {waiver.staleness}: {' '.join(waiver.reason.split())}"] for waiver in target.stale

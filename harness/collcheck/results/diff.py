@@ -14,6 +14,7 @@ ABSENT = "absent"
 _REGRESSED, _LOST, _DROPPED = "Regressions", "Support lost", "No longer run"
 _FIXED, _GAINED, _MOVED = "Fixes", "Support gained", "Failing in another way"
 _DRAWN, _ADDED = "Known defects, met by other draws", "Newly run"
+_NOISE = 0.25  # what a timing may change by from run to run
 _BAD = (_REGRESSED, _LOST, _DROPPED)
 
 
@@ -135,6 +136,22 @@ def _behaviours(old: Snapshot, new: Snapshot) -> Iterator[Section]:
     yield Section("Changed behaviours", changes)
 
 
+def _timings(old: Snapshot, new: Snapshot) -> Iterator[Section]:
+    slower: list[Change] = []
+    faster: list[Change] = []
+    for name, curve in new.curves.items():
+        earlier = {point.size_bytes: point for point in old.curves.get(name, ())}
+        for was, now in ((earlier[p.size_bytes], p) for p in curve if p.size_bytes in earlier):
+            ratio, noise = now.seconds / was.seconds, 1 + _NOISE + was.spread + now.spread
+            if not 1 / noise <= ratio <= noise:
+                times = (f"{point.seconds * 1e6:.1f} us" for point in (was, now))
+                change = Change(next(times), next(times), {f"{name} {now.size_bytes} B": 1})
+                (slower if ratio > 1 else faster).append(change)
+    allowance = f"by more than {_NOISE:.0%} plus both runs' spread"
+    yield Section(f"Slower, {allowance}", slower, is_bad=True)
+    yield Section(f"Faster, {allowance}", faster)
+
+
 def _facts(old: Snapshot, new: Snapshot) -> Iterator[Section]:
     before, after = old.facts, new.facts
     names = [name for name in before | after if before.get(name) != after.get(name)]
@@ -142,4 +159,4 @@ def _facts(old: Snapshot, new: Snapshot) -> Iterator[Section]:
     yield Section("Changed circumstances", changes)
 
 
-_ASPECTS = (_cells, _behaviours, _facts)
+_ASPECTS = (_cells, _timings, _behaviours, _facts)

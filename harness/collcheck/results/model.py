@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from collcheck.results.measurements import Point, Soak
 from collcheck.results.settings import Settings
 from collcheck.spec.cells import Cell
 from collcheck.spec.outcomes import FAILURES, Breach, Outcome
@@ -35,6 +36,8 @@ class Result(msgspec.Struct, kw_only=True):
     behaviours: dict[str, str] = {}
     cut_short: bool = True  # left undone for a reason other than the machine's size
     seconds: float = 0
+    curve: list[Point] = []
+    soak: Soak | None = None
 
     @classmethod
     def planned(cls, target: str, cell: Cell) -> "Result":

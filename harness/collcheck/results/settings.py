@@ -1,8 +1,28 @@
 """What a run was asked to do. Stored with its results, and handed to each xdist worker."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from collcheck.targets.target import Target
+
+
+class Sweep(msgspec.Struct):
+    """The sizes and calls of a bandwidth sweep."""
+
+    first_bytes: int
+    last_bytes: int
+    factor: int
+    iterations: int
+    warmup: int
+    dtype: str
+    op: str
+
+    def sizes(self) -> Iterator[int]:
+        size = self.first_bytes
+        while size <= self.last_bytes:
+            yield size
+            size *= self.factor
 
 
 class Settings(msgspec.Struct, kw_only=True):
@@ -17,6 +37,8 @@ class Settings(msgspec.Struct, kw_only=True):
     strict: bool = False
     redact: bool = False
     explore: bool = False
+    soak: float | None = None  # seconds
+    sweep: Sweep | None = None
     object_gather: str | None = None
     ddp_wrapper: str | None = None
     topology: str | None = None  # the file's text, so that the run stands alone

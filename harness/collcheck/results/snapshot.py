@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 import tomlkit
 
+from collcheck.results.measurements import Point
 from collcheck.results.model import SCHEMA, Report, Result, Verdict
 from collcheck.results.products import compressed, expanded
 from collcheck.results.store import check_schema, load_report
@@ -59,6 +60,7 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
     narrowed: list[str] = []
     environment: dict[str, str]
     behaviours: dict[str, str]
+    curves: dict[str, list[Point]] = {}  # by cell, with the sweep's dtype and op
     cells: dict[str, list[str]]  # ids by standing; a file holds products of ids
 
     @property
@@ -74,7 +76,7 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def emptied(self) -> "Snapshot":
         """Stands for this target in a run that does not have it."""
-        return msgspec.structs.replace(self, cells={}, behaviours={})
+        return msgspec.structs.replace(self, cells={}, behaviours={}, curves={})
 
     @property
     def counts(self) -> Counter[str]:
@@ -140,6 +142,11 @@ def _snapshot(report: Report, target: str) -> Snapshot:
         narrowed=report.run.narrowed,
         environment={k: v for k, v in facts.items() if isinstance(v, str) and k != "host"},
         behaviours=report.behaviours.get(target, {}),
+        curves={
+            f"{result.id} {settings.sweep.dtype} {settings.sweep.op}": result.curve
+            for result in report.results
+            if settings.sweep and result.curve and result.target == target
+        },
         cells={str(standing): cells[standing] for standing in order},
     )
 

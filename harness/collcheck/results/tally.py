@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from collcheck.results.measurements import Measured
 from collcheck.results.model import Result
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
@@ -21,9 +22,11 @@ class Tally:
         self.environment: Mapping[str, str] = {}
         self.behaviours: dict[str, str] = {}
         self.counts: Counter[Outcome] = Counter()
+        self.measured = Measured()
         self.is_cut_short = False
         self._breaches: dict[tuple[Outcome, str, str | None], Breach] = {}
         self._notes: dict[Outcome, str] = {}
+        self._passed_over: str | None = None  # the first expected refusal
         self._start = time.monotonic()
 
     @property
@@ -70,13 +73,18 @@ class Tally:
             self.add(breaches)
         elif not is_expected:
             self.skip("unsupported", message)
+        else:
+            self._passed_over = self._passed_over or message
 
     def result(self) -> Result:
+        if self._passed_over and not self.counts:
+            self.skip("unsupported", self._passed_over)
         result = Result.planned(self._target.name, self._cell)
         result.counts, result.breaches = dict(self.counts), self.breaches
         result.outcome = worst(self.counts or ["not_run"])
         result.calls = self.counts.total() - self.counts["not_run"]
         result.behaviours = self.behaviours
+        result.curve, result.soak = self.measured.curve, self.measured.soak
         result.cut_short = self.is_cut_short or not self.counts
         result.seconds = round(time.monotonic() - self._start, 4)
         result.message = self._notes.get(result.outcome, "" if self.counts else "checked nothing")

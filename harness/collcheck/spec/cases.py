@@ -37,6 +37,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     factor: float = 2.0  # of PREMUL_SUM
     tensor_factor: bool = False
     draw: int = 0  # makes otherwise equal cases draw other data
+    epoch: int = 0  # a soak run's round; each has a pool of data of its own
 
     @property
     def digest(self) -> int:
@@ -77,6 +78,6 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         shown = {"dtype": self.dtype, "shape": self.shape, **msgspec.to_builtins(self)}
-        hidden = ("collective", "values", "draw")
+        hidden = ("collective", "values", "draw", "epoch")
         details = (f"{key}={value}" for key, value in shown.items() if key not in hidden)
         return f"{self.collective}({', '.join(details)})"

@@ -2,6 +2,8 @@
 
 import inspect
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -29,15 +31,9 @@ class PendingCall:
 
     def issue(self) -> None:
         step, case = self._step, self._step.case
-        # Outsiders too must take part in making a group.
-        group = self._context.group(case.group) if case.group else None
+        self._define_variables()
         if not step.invocations:
             return
-        self._variables["group"] = api("group").WORLD if group is None else group
-        if case.op:
-            self._variables["op"] = self._op(case.op)
-        if alias := step.alias:
-            self._variables[alias.name] = self._variables[alias.operand][alias.start : alias.stop]
         if case.late and self._context.rank == case.members(self._context.size)[case.root]:
             time.sleep(_LATENESS)
         if step.batched:
@@ -55,6 +51,15 @@ class PendingCall:
                 return
             self.is_under_way = True
             self._take(invocation, value)
+
+    def bound(self) -> Callable[[], object]:
+        """A blocking call with its arguments in place, to be made again and again."""
+        self._define_variables()
+        if self._step.batched:
+            batch, ops = api("batch_isend_irecv"), [*map(self._p2p_op, self._step.invocations)]
+            return lambda: [handle.wait() for handle in batch(ops)]
+        (only,) = self._step.invocations
+        return partial(api(only.function), *map(self._resolve, only.args), **self._keywords(only))
 
     def wait(self, patience: float) -> None:
         """Finish in the way that the case's mode names, and in no other."""
@@ -78,6 +83,16 @@ class PendingCall:
             for name, entry in zip(listed, passed, strict=False)
             if isinstance(entry, torch.Tensor) and entry is not self._variables[name]
         }
+
+    def _define_variables(self) -> None:
+        step, case = self._step, self._step.case
+        # Outsiders too must take part in making a group.
+        group = self._context.group(case.group) if case.group else None
+        self._variables["group"] = api("group").WORLD if group is None else group
+        if case.op and step.invocations:
+            self._variables["op"] = self._op(case.op)
+        if alias := step.alias:
+            self._variables[alias.name] = self._variables[alias.operand][alias.start : alias.stop]
 
     def _take(self, invocation: Invocation, value: Any) -> None:
         if invocation.function.startswith("functional."):

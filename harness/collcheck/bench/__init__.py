@@ -1,0 +1,1 @@
+"""The bandwidth sweep: what nccl-tests measures, for any target."""

@@ -1,0 +1,76 @@
+"""Sweeping one collective over sizes: checked before and after, timed in between."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from collcheck.oracle.trial import Trial
+from collcheck.results.measurements import Point
+from collcheck.results.settings import Sweep
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell
+from collcheck.spec.collectives import COLLECTIVES
+from collcheck.spec.dtypes import DTYPES
+from collcheck.spec.records import Step
+from collcheck.world import CellWorld
+
+_REPEATS = 3
+
+
+class Traffic(NamedTuple):
+    is_split: bool  # the size counts every rank's piece
+    bus_factor: Callable[[int], float]
+
+
+_SPLIT = Traffic(True, lambda ranks: (ranks - 1) / ranks)
+_WHOLE = Traffic(False, lambda ranks: 1)
+TRAFFIC = {
+    "all_reduce": Traffic(False, lambda ranks: 2 * (ranks - 1) / ranks),
+    "reduce": _WHOLE,
+    "broadcast": _WHOLE,
+    "all_gather": _SPLIT,
+    "all_gather_single": _SPLIT,
+    "reduce_scatter": _SPLIT,
+    "reduce_scatter_single": _SPLIT,
+    "gather": _SPLIT,
+    "scatter": _SPLIT,
+    "all_to_all": _SPLIT,
+    "all_to_all_single": _SPLIT,
+    "batch_isend_irecv": _WHOLE,
+}
+
+
+def sweep_sizes(world: CellWorld, cell: Cell, sweep: Sweep) -> Iterator[Point]:
+    """Ends the cell at the first size that does not pass, so no wrong result gets a time."""
+    name, traffic = cell["collective"], TRAFFIC[cell["collective"]]
+    bytes_per_element = DTYPES[sweep.dtype].size * (cell.ranks if traffic.is_split else 1)
+    op = sweep.op if COLLECTIVES[name].reduces else None
+    form = "ring" if name == "batch_isend_irecv" else "plain"
+    for length in sorted({size // bytes_per_element for size in sweep.sizes()} - {0}):
+        before, after = (
+            Case(name, sweep.dtype, op, (length,), form, guarded=False, draw=draw)
+            for draw in (0, 1)
+        )
+        world.insist(before)
+        steps = Trial(before, cell.ranks, world.settings.seed, {}).steps
+        timings = [_seconds_per_call(world, steps, sweep) for _ in range(_REPEATS)]
+        world.insist(after)
+        size, seconds = length * bytes_per_element, statistics.median(timings)
+        spread = (max(timings) - min(timings)) / seconds
+        yield Point(
+            size, seconds, spread, size / seconds, size / seconds * traffic.bus_factor(cell.ranks)
+        )
+
+
+def _seconds_per_call(world: CellWorld, steps: list[Step], sweep: Sweep) -> float:
+    calls = sweep.warmup + sweep.iterations
+    replies = world.replies(_time_on_rank, steps, sweep.warmup, sweep.iterations, patience=calls)
+    if replies.raised:
+        world.refuse(replies.raised)
+    return float(statistics.mean(replies.values.values()))
+
+
+def _time_on_rank(rank: int, steps: list[Step], warmup: int, iterations: int) -> float:
+    from collcheck.worker.timing import seconds_per_call
+
+    return seconds_per_call(steps[rank], warmup, iterations)

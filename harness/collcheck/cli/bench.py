@@ -1,0 +1,31 @@
+"""`collcheck bench`: latency and bandwidth over a sweep of sizes."""
+
+from typing import Any
+
+import click
+
+from collcheck.bench.sweep import TRAFFIC
+from collcheck.cli import run
+from collcheck.cli._options import run_options
+from collcheck.spec.collectives import COLLECTIVE_SPELLINGS
+from collcheck.spec.words import choose
+
+
+@click.command("bench")
+@click.argument("collectives", nargs=-1, metavar="[COLLECTIVE]...")
+@click.option("-b", "--minbytes", default="8", show_default=True, help="The smallest size.")
+@click.option("-e", "--maxbytes", default="32M", show_default=True, help="The largest size.")
+@click.option("-f", "--stepfactor", default="2", show_default=True, help="From size to size.")
+@click.option("-n", "--iters", default="20", show_default=True, help="Calls in one timing.")
+@click.option("-w", "--warmup-iters", default="5", show_default=True, help="Calls before it.")
+@click.option("-d", "--datatype", default="float32", show_default=True)
+@click.option("-o", "--op", default="SUM", show_default=True)
+@run_options("target", "ranks", "seed", "case_timeout", "out", "overwrite", "redact")
+@click.pass_context
+def command(context: click.Context, /, collectives: tuple[str, ...], **given: Any) -> int:
+    """Measure latency and bandwidth, as nccl-tests defines them."""
+    known = {word: name for word, name in COLLECTIVE_SPELLINGS.items() if name in TRAFFIC}
+    select = [f"bench/{choose(word, known, 'collective', 'bench')}" for word in collectives]
+    order = ("minbytes", "maxbytes", "stepfactor", "iters", "warmup_iters", "datatype", "op")
+    sweep = ",".join(given.pop(name) for name in order)
+    return int(context.invoke(run.command, **given, select=select, sweep=sweep, workers="0"))

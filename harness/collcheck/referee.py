@@ -1,0 +1,131 @@
+"""Running a cell's cases on a world, and booking what becomes of each."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from collcheck.oracle.judge import judge, judge_refusal
+from collcheck.oracle.trial import Trial
+from collcheck.ranks.capacity import free_memory
+from collcheck.ranks.postmortem import WorldLostError
+from collcheck.ranks.stream import Records, stream
+from collcheck.ranks.supervisor import Supervisor
+from collcheck.results.settings import Settings
+from collcheck.results.tally import Tally
+from collcheck.spec.cases import Case
+from collcheck.spec.collectives import FUNCTIONAL
+from collcheck.spec.outcomes import Breach
+from collcheck.spec.records import Raised
+
+_KNOWN_STALL_TIMEOUT = 0.5
+_CRASHES_PER_CELL = 2
+_MEMORY_PER_BYTE = 3  # the tensors, and the copies that backends stage them in
+_SMALL_BYTES = 64 << 20
+_CANARY = Case("all_reduce", op="SUM")
+
+Witness = Callable[[Trial, Records | WorldLostError, Sequence[Breach]], None]  # sees each case
+
+
+class CellEnded(Exception):
+    """The cell has its outcome, and nothing more can be learnt from it."""
+
+
+class SuiteFault(Exception):
+    """A mistake in the suite itself, on a rank."""
+
+
+class Judged(NamedTuple):
+    trial: Trial
+    result: Records | WorldLostError
+    breaches: Sequence[Breach] | None  # None for a clean refusal
+
+
+class Referee:
+    def __init__(
+        self, supervisor: Supervisor, size: int, settings: Settings, tally: Tally, witness: Witness
+    ) -> None:
+        self._supervisor, self._size, self._settings = supervisor, size, settings
+        self._tally, self._witness = tally, witness
+
+    def timeout_of(self, case: Case | None) -> float:
+        short = float(self._supervisor.target.options.get("stall_timeout", _KNOWN_STALL_TIMEOUT))
+        limit = short if self._tally.expects_a_stall(case) else math.inf
+        return min(self._settings.case_timeout, limit)
+
+    def judged(self, cases: Sequence[Case], may_refuse: bool) -> Iterator[Judged]:
+        """Run and book every case. With `may_refuse`, clean refusals are passed over."""
+        if any(case.collective in FUNCTIONAL for case in cases):
+            self._supervisor.preload("torch._dynamo")  # their first call imports it, in seconds
+        tally, is_damaged, refusal = self._tally, False, None
+        results = stream(self._supervisor, self._size, self._trials(cases), self.timeout_of)
+        with closing(results):
+            for trial, result in results:
+                breaches = self._book(trial, result, may_refuse)
+                self._witness(trial, result, breaches or ())
+                yield Judged(trial, result, breaches)
+                if not isinstance(result, WorldLostError) and breaches != []:
+                    is_damaged |= any(seen.overran for r in result if r for seen in r.seen)
+                    if raised := _raised(result):
+                        refusal = next(iter(raised.values())), trial.case
+                rules = {breach.rule for breach in breaches or ()}
+                has_stalled = rules & {"call.returns", "handle.completes"}
+                if has_stalled or tally.counts["crash"] >= _CRASHES_PER_CELL:
+                    self._supervisor.discard()
+                    raise CellEnded
+        if is_damaged:
+            self._supervisor.discard()
+        if refusal:
+            self.check_recovery(*refusal)
+
+    def check_recovery(self, raised: Raised, case: Case | None) -> None:
+        """A broken group raises on every call, and all later cells would read as refused."""
+        if not self._supervisor.is_live or (failure := self._canary_failure()) is None:
+            return
+        self._supervisor.discard()
+        if self._canary_failure() is None:
+            message = f"after {raised.summary}\nthe next all_reduce failed: {failure}"
+            self._tally.add([Breach("error", "refusal.recovers", message, case)])
+
+    def _canary_failure(self) -> str | None:
+        ((_, result),) = stream(
+            self._supervisor, self._size, self._trials([_CANARY]), self.timeout_of
+        )
+        if isinstance(result, WorldLostError):
+            return str(result)
+        return next((raised.summary for raised in _raised(result).values()), None)
+
+    def _book(
+        self, trial: Trial, result: Records | WorldLostError, may_refuse: bool
+    ) -> Sequence[Breach] | None:
+        """The breaches of one case; None if it was cleanly refused."""
+        if isinstance(result, WorldLostError):
+            breaches = [Breach(result.outcome, result.rule, str(result), trial.case)]
+        elif raised := _raised(result):
+            raise_suite_fault(raised.values())
+            damage = judge_refusal(trial, result)
+            self._tally.add_refusal(raised, trial.case, damage, may_refuse)
+            return damage or None
+        else:
+            breaches = judge(trial, [record for record in result if record])
+        self._tally.add(breaches)
+        return breaches
+
+    def _trials(self, cases: Iterable[Case]) -> Iterator[Trial]:
+        for case in cases:
+            trial = Trial(case, self._size, self._settings.seed, self._supervisor.target.behaviours)
+            needed = trial.total_bytes * _MEMORY_PER_BYTE
+            if trial.total_bytes < _SMALL_BYTES or needed < free_memory():
+                yield trial
+            else:
+                self._tally.skip("not_run", f"too little memory: needs {needed / 2**30:.1f} GiB")
+
+
+def _raised(records: Records) -> dict[int, Raised]:
+    return {rank: record.raised for rank, record in enumerate(records) if record and record.raised}
+
+
+def raise_suite_fault(exceptions: Iterable[Raised]) -> None:
+    for raised in exceptions:
+        if raised.is_suite_fault:
+            raise SuiteFault(raised.traceback)
