@@ -81,7 +81,7 @@ def open_rig(behaviours: Mapping[str, str]) -> Iterator[Rig]:
         settings = reference_settings("smoke", seed=0)
         settings.targets[0].env = {FILE_VARIABLE: str(switch)}
         settings.targets[0].behaviours = dict(behaviours)
-        with closing(Runner(settings, Path(folder, "logs"))) as runner:
+        with closing(Runner(settings, Path(folder, "logs"), second_tries=False)) as runner:
             try:
                 runner.supervisor(_NAME).preload(_MODULE)
                 runner.supervisor(_NAME).crew(1)
