@@ -44,8 +44,11 @@ def _request(config: pytest.Config) -> Request:
         handed = getattr(config, "workerinput", {}).get("collcheck")
         given = {each.name: config.getoption(f"collcheck_{each.name}", None) for each in OPTIONS}
         given["strict"] = config.getoption("strict", False)
+        workers = config.getoption("numprocesses", None)
         try:
             request = msgspec.json.decode(handed, type=Request) if handed else read_request(given)
+            if request.settings.sweep and workers not in (None, 0, "auto"):
+                raise UsageError("-n: a bandwidth sweep shares the machine with no other worker")
         except UsageError as error:
             pytest.exit(printable(str(error)), returncode=2)
         config.stash[_REQUEST] = request

@@ -41,7 +41,14 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def digest(self) -> int:
-        return zlib.crc32(msgspec.msgpack.encode(self))
+        return zlib.crc32(msgspec.msgpack.encode(self._departures))
+
+    @property
+    def _departures(self) -> dict[str, Any]:
+        """The fields that differ from their defaults. `omit_defaults` goes by identity."""
+        defaults = (None, *self.__struct_defaults__)
+        fields = zip(self.__struct_fields__, msgspec.structs.astuple(self), defaults, strict=True)
+        return {name: value for name, value, default in fields if value != default}
 
     @property
     def is_ordinary(self) -> bool:
@@ -77,7 +84,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.structs.replace(self, shape=rows.shape[1:], values=values)
 
     def __str__(self) -> str:
-        shown = {"dtype": self.dtype, "shape": self.shape, **msgspec.to_builtins(self)}
+        shown = {"dtype": self.dtype, "shape": self.shape, **self._departures}
         hidden = ("collective", "values", "draw", "epoch")
         details = (f"{key}={value}" for key, value in shown.items() if key not in hidden)
         return f"{self.collective}({', '.join(details)})"
