@@ -67,7 +67,7 @@ def wrong(case, rule=None, **details):
         ),
         (
             lambda c, n: "float" in c.dtype and c.op == "AVG" and n == 3,
-            "every reducing collective; every float dtype; AVG; 3 ranks",
+            "all_reduce, reduce and reduce_scatter; every float dtype; AVG; 3 ranks",
         ),
         (
             lambda c, n: c.collective == "broadcast" and c.dtype != "bool",

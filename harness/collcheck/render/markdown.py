@@ -18,6 +18,7 @@ def markdown(overview: Overview) -> str:
     blocks = [
         f"# collcheck: {overview.verdict.lower()}",
         markdown_text(f"{overview.grounds} ({overview.scope})"),
+        *(markdown_text(f"Not covered: {limit}") for limit in overview.limits),
         *_differences(overview),
     ]
     for target in overview.targets:
@@ -31,9 +32,7 @@ def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:
         yield f"> **Warning:** {markdown_text(target.caveat)}"
     yield markdown_text(f"{target.size}; {target.versions}")
     yield markdown_table(list(target.counts), [[f"{n:,}" for n in target.counts.values()]])
-    gaps = [[cells, reason] for reason, cells in target.not_run]
-    gaps += [["", limit] for limit in overview.limits]
-    yield from _section("### Not covered", ["Cells", "Why"], gaps)
+    yield from _section("### Not covered", ["Why", "Cells"], target.not_run)
     yield from _new_findings(overview, target)
     results = [result for result in overview.report.results if result.target == target.name]
     if measured := "\n".join(measurement_lines(results)).strip():
@@ -41,9 +40,10 @@ def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:
     known = []
     for finding in target.known:
         listed = target.waiver_of(finding)
-        see = f"{listed.ticket} {listed.link}" if listed else ""
-        known.append([len(finding.cells), finding.outcome, finding.known, see])
-    yield from _section("### Known defects", ["Cells", "Outcome", "Defect", "See"], known)
+        see = [listed.ticket, listed.link] if listed else ["", ""]
+        known.append([len(finding.cells), finding.outcome, finding.known, *see])
+    heads = ["Cells", "Outcome", "Defect", "Ticket", "Link"]
+    yield from _section("### Known defects", heads, known)
     stale = [[waiver.staleness, waiver.reason] for waiver in target.stale]
     yield from _section("### Known defects that are out of date", ["Why", "Defect"], stale)
 

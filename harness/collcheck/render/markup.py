@@ -53,7 +53,11 @@ def markdown_block(text: str) -> str:
 
 
 def markdown_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A table of plain text, which is escaped here."""
-    lines = [[markdown_text(str(entry)) for entry in row] for row in (heads, *rows)]
+    """A table of plain text, which is escaped here. A web address on its own is a link."""
+    lines = [[_table_entry(str(entry)) for entry in row] for row in (heads, *rows)]
     lines.insert(1, ["---"] * len(heads))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _table_entry(text: str) -> str:
+    return f"<{text}>" if re.fullmatch(r"https?://[\w./#?=%-]+", text) else markdown_text(text)

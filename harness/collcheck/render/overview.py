@@ -140,9 +140,9 @@ class Overview:
         """What the run's own options left out."""
         limits = []
         if narrowed := self.report.run.narrowed:
-            limits.append(f"The rest of the tier: the run was narrowed ({'; '.join(narrowed)})")
+            limits.append(f"the rest of the tier, as the run was narrowed ({'; '.join(narrowed)})")
         if self.settings.tier == "smoke":
-            limits.append("The standard tier's further cells and cases: this is the smoke tier")
+            limits.append("the standard tier's further cells and cases, as this is the smoke tier")
         return limits
 
 

@@ -30,12 +30,14 @@ def summary(report: Report, folder: Path) -> str:
             [f"  {waiver.staleness}: {' '.join(waiver.reason.split())}"] for waiver in target.stale
         ]
         lines += _section("Known defects that are out of date:", stale, min(rows, _ROWS))
-        lines += _section("Not covered:", _gaps(overview, target), rows)
+        gaps = [_row(cells, reason) for reason, cells in target.not_run]
+        lines += _section("Not covered:", gaps, min(rows, _ROWS))
         if target.new:
             lines += _new_findings(overview, target, max(_ROWS // len(failing), 2))
         lines.append("")
     if len(overview.targets) > 1:
         lines += [*_differences(overview), ""]
+    lines += [_clipped(f"Not covered: {limit}") for limit in overview.limits]
     lines += [f"Verdict: {report.verdict}. {overview.grounds}", f"Report: {folder / HTML}"]
     return printable("\n".join(lines))
 
@@ -66,11 +68,6 @@ def _known(finding: Finding) -> list[str]:
     return _row(len(finding.cells), finding.known or "")
 
 
-def _gaps(overview: Overview, target: TargetOverview) -> list[list[str]]:
-    rows = [_row(cells, reason) for reason, cells in target.not_run]
-    return rows + [[f"  {limit}"] for limit in overview.limits]
-
-
 def _differences(overview: Overview) -> list[str]:
     rows = [
         _row(len(contrast.cells), f"{_by_target(contrast.outcomes)}: {contrast.axes}")
@@ -97,7 +94,10 @@ def _section(title: str, rows: Sequence[list[str]], most: int) -> Iterator[str]:
     if rows:
         yield from ("", title)
     shown = rows if len(rows) <= most + 1 else rows[:most]
-    for line in (line for row in shown for line in row):
-        yield line if len(line) <= _WIDTH else f"{line[: _WIDTH - 3]}..."
+    yield from (_clipped(line) for row in shown for line in row)
     if len(shown) < len(rows):
         yield f"  and {len(rows) - len(shown):,} more in the report"
+
+
+def _clipped(line: str) -> str:
+    return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 3]}..."

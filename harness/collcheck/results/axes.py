@@ -60,10 +60,10 @@ def shared_axes(samples: Sequence[Sample], checked: Sequence[Result]) -> str:
 
 def _name_values(axis: str, values: set[str], possible: set[str]) -> str:
     spared = possible - values
-    if len(values) > 2 and possible and not spared:
+    if len(values) > _MOST_NAMED and possible and not spared:
         return f"every {axis}"
     for family, members in _FAMILIES.items():
-        if len(values) > 2 and values == possible & members:
+        if len(values) >= _MOST_NAMED and values == possible & members:
             return f"every {family}"
     if len(values) <= _MOST_NAMED:
         return listing(in_order(values))
