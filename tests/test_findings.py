@@ -88,6 +88,14 @@ def test_a_defect_that_breaks_several_rules_is_one_finding():
     assert len(finding.cells) == 256
 
 
+def test_one_cause_is_one_finding_whatever_rules_it_breaks():
+    cause = {"cause_kind": "wrong_root"}
+    (finding,) = found(
+        lambda c, n: not c.op and wrong(c, "tensor.input", **cause) + wrong(c, **cause)
+    )
+    assert finding.rules == ["movement.exact", "tensor.input"]
+
+
 def test_a_cause_is_claimed_only_where_it_was_shown():
     (finding,) = found(
         lambda c, n: c.dtype == "float64" and c.op and wrong(c, **NARROWER if n == 3 else {})

@@ -11,7 +11,7 @@ from collcheck.results.folder import HTML
 from collcheck.results.model import Report
 
 _WIDTH = 120
-_ROWS = 6  # of one list, shared among the targets
+_ROWS = 5  # of one list, shared among the targets
 _ROWS_BESIDE_FAILURES = 2
 _DIFFERENCE_ROWS = 8
 _EVIDENCE_LINES = 10
@@ -20,7 +20,7 @@ _EVIDENCE_LINES = 10
 def summary(report: Report, folder: Path) -> str:
     overview = Overview(report)
     failing = [target for target in overview.targets if target.new]
-    rows = _ROWS_BESIDE_FAILURES if failing else max(3 * _ROWS // len(overview.targets), 2)
+    rows = _ROWS_BESIDE_FAILURES if failing else max(4 * _ROWS // len(overview.targets), 2)
     lines = []
     for target in overview.targets:
         lines += _heading(target)
@@ -59,9 +59,8 @@ def _new_findings(overview: Overview, target: TargetOverview, rows: int) -> Iter
 
 
 def _new(finding: Finding) -> list[str]:
-    cause = f": {finding.cause}" if finding.cause else ""
-    row = _row(len(finding.cells), f"{finding.outcome.upper()} {', '.join(finding.rules)}{cause}")
-    return [*row, f"{'':18}{finding.axes}"]
+    row = _row(len(finding.cells), f"{finding.outcome.upper()} {', '.join(finding.rules)}")
+    return row + [f"{'':18}{detail}" for detail in (finding.axes, finding.cause) if detail]
 
 
 def _known(finding: Finding) -> list[str]:

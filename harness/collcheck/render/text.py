@@ -44,7 +44,8 @@ def show_breach(
     """With the run's settings, it ends in the command that shows the failure again."""
     lines = breach.message.split("\n")
     if most_lines is not None and len(lines) > most_lines:
-        lines[most_lines - 1 :] = [f"... {len(lines) - most_lines + 1} more lines in the report"]
+        # The last lines stay: they hold the expected and actual values, or an exception.
+        lines[most_lines - 4 : -3] = [f"... {len(lines) - most_lines + 1} more lines in the report"]
     share = f"; {breach.count} of {result.calls} cases fail this way" * (result.calls > 1)
     notes = {
         "case": breach.case and f"{breach.case}{share}",

@@ -83,7 +83,7 @@ def _was_checked(result: Result) -> bool:
 
 def _signature(breach: Breach) -> tuple[str, ...]:
     if breach.cause_kind:
-        return breach.outcome, _family(breach), breach.cause_kind
+        return breach.outcome, breach.cause_kind
     oddity = _oddity(breach.case)
     return breach.outcome, _family(breach) if oddity else breach.rule, _symptom(breach), oddity
 
@@ -164,16 +164,17 @@ def _traits(failure: Failure) -> tuple[str | None, str | None, str | None, str]:
 
 
 def _best_first(failures: list[Failure]) -> list[Failure]:
-    """The best example is the worst outcome, with the commonest cause, and happens again."""
+    """The best example is the worst outcome, with the commonest cause, repeatable and plain."""
     causes = Counter(breach.cause for _, breach in failures if breach.cause)
 
-    def rank(failure: Failure) -> tuple[int, int, bool, bool]:
+    def rank(failure: Failure) -> tuple[int, ...]:
         breach = failure[1]
         return (
             -OUTCOMES.index(breach.outcome),
             -causes[breach.cause or ""],
             breach.recurrence in (DEPENDENT, INTERMITTENT),
             breach.rule not in _VALUE_RULES,
+            bool(_oddity(breach.case)),
         )
 
     return sorted(failures, key=rank)
