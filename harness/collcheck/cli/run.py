@@ -1,6 +1,7 @@
 """`collcheck run`: pytest on the shipped suites, cut off from the surrounding project."""
 
 import os
+from functools import partial
 from typing import Any
 
 import click
@@ -8,6 +9,7 @@ import click
 from collcheck.cli._options import run_options
 from collcheck.plugin.catalogue import suites_folder
 from collcheck.plugin.options import OPTIONS
+from collcheck.ranks.cluster.job import find_job
 from collcheck.spec.words import UsageError
 
 
@@ -17,16 +19,34 @@ from collcheck.spec.words import UsageError
 @click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first new failure.")
 @click.option("-v", "--verbose", is_flag=True, help="Show every cell and every failure.")
 def command(workers: str, exitfirst: bool, verbose: bool, **given: Any) -> int:
-    """Qualify a target."""
-    import pytest
-
+    """Qualify a target, on this host or across a torchrun or srun job."""
     if workers != "auto" and not workers.isdecimal():
         raise UsageError(f"-n: {workers!r} is neither a whole number nor 'auto'")
+    flags = [*["-x"] * exitfirst, *["-v"] * verbose]
+    job = find_job(os.environ)
+    if job is None:
+        return _run_pytest(["-n", workers, *flags], given)
+    if workers != "auto" and int(workers) > 1:
+        raise UsageError(f"-n: under {job.launcher}, one world runs at a time")
+    from collcheck.ranks.cluster.roles import take_part
+
+    if given["ranks"] is None and not given["resume"]:
+        given["ranks"] = str(job.size)
+    return take_part(job, partial(_run_pytest, ["-n", "0", *flags], given), _warn)
+
+
+def _warn(message: str) -> None:
+    click.echo(f"collcheck: {message}", err=True)
+
+
+def _run_pytest(flags: list[str], given: dict[str, Any]) -> int:
+    import pytest
+
     suites = suites_folder()
     arguments = [str(suites), f"--rootdir={suites}", "-c", os.devnull, "--noconftest"]
     for plugin in ("xdist.plugin", "collcheck.plugin", "no:cacheprovider", "no:logging"):
         arguments += ["-p", plugin]
-    arguments += ["--assert=plain", "-n", workers, *["-x"] * exitfirst, *["-v"] * verbose]
+    arguments += ["--assert=plain", *flags]
     for option in OPTIONS:
         value = given[option.name]
         if option.kind == "switch":

@@ -1,0 +1,127 @@
+"""An agent's work for one target: a fork server, its one rank, and that rank's connections."""
+
+import asyncio
+import hmac
+import itertools
+import os
+import re
+import shutil
+import socket
+import tempfile
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from collcheck.ranks.cluster import messages
+from collcheck.ranks.cluster.messages import Action, Connected, Done, Place, Service
+from collcheck.ranks.cluster.network import interface_defaults, is_loopback
+from collcheck.ranks.cluster.tunnels import Tunnels, end_all
+from collcheck.ranks.cluster.wire import Wire
+from collcheck.ranks.launcher import Launcher, Seat, UnavailableError
+from collcheck.ranks.requests import State
+
+_LOG_LIMIT = 1 << 20  # of one file at a time; its end is kept
+_tunnel_numbers = itertools.count()
+
+
+class Post:
+    def __init__(
+        self,
+        number: int,
+        opening: messages.Open,
+        job_rank: int,
+        secret: bytes,
+        wire: Wire,
+        tunnels: Tunnels,
+    ) -> None:
+        self._number, self._job_rank, self._secret = number, job_rank, secret
+        self._wire, self._tunnels = wire, tunnels
+        self._logs = Path(tempfile.mkdtemp(prefix="collcheck-logs-"))
+        self._log_lengths: dict[Path, int] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+        self._control: list[socket.socket] = []
+        imports = ["collcheck.worker.signed_objects", *opening.target.imports]
+        address = opening.hub_address if is_loopback(wire.own_address) else wire.own_address
+        self._launcher = Launcher(
+            msgspec.structs.replace(opening.target, imports=imports),
+            self._logs,
+            opening.group_timeout,
+            interface_defaults(address),
+        )
+
+    async def do(self, action: Action) -> Done:
+        try:
+            return await self._do(action)
+        except UnavailableError as error:
+            here = re.escape(str(self._logs)) + r"\S*/server\.log"
+            text = re.sub(here, f"server{self._job_rank}.log among the run's logs", str(error))
+            return Done(State(error=text), logs=self._new_logs())
+
+    async def dismantle(self) -> None:
+        await asyncio.to_thread(self._launcher.close)
+        await self._disconnect()
+        shutil.rmtree(self._logs, ignore_errors=True)
+
+    async def _do(self, action: Action) -> Done:
+        if isinstance(action, messages.Load):
+            return Done(State(), await asyncio.to_thread(self._launcher.preload, action.module))
+        if isinstance(action, messages.Look):
+            return Done(await self._look(action.with_stacks))
+        if isinstance(action, messages.Start):
+            await self._start(action.place)
+            return Done(State())
+        is_last = isinstance(action, messages.Close)
+        await asyncio.to_thread(self._launcher.close if is_last else self._launcher.kill)
+        await self._disconnect()
+        return Done(State(), logs=self._new_logs())
+
+    def _new_logs(self) -> dict[str, bytes]:
+        logs = {}
+        for path in self._logs.rglob("*.log"):
+            with path.open("rb") as log:
+                end = log.seek(0, os.SEEK_END)
+                log.seek(max(self._log_lengths.get(path, 0), end - _LOG_LIMIT))
+                text, self._log_lengths[path] = log.read(), log.tell()
+            name = path.with_stem(f"server{self._job_rank}") if path.stem == "server" else path
+            logs[str(name.relative_to(self._logs))] = text
+        return logs
+
+    async def _start(self, place: Place) -> None:
+        store = f"tcp://127.0.0.1:{place.store_port}"
+        if place.rank:
+            entrance = socket.create_server(("127.0.0.1", 0))
+            store = f"tcp://127.0.0.1:{entrance.getsockname()[1]}"
+            self._tasks.append(asyncio.create_task(self._relay(entrance, "store")))
+        key = hmac.digest(self._secret, b"objects" + place.nonce, "sha256")
+        self._launcher.world_env = place.env | {"COLLCHECK_OBJECT_KEY": key.hex()}
+        seat = Seat(place.rank, place.local_rank, place.local_size, store)
+        listener = await asyncio.to_thread(self._launcher.launch, place.size, seat)
+        self._tasks.append(asyncio.create_task(self._relay(listener, "control")))
+
+    async def _look(self, with_stacks: bool) -> State:
+        state = await asyncio.to_thread(self._launcher.inspect, with_stacks)
+        for connection in self._control if state.exits else ():
+            with suppress(OSError):  # a child of the dead rank may be holding it open
+                connection.shutdown(socket.SHUT_RD)
+        return state
+
+    async def _relay(self, listener: socket.socket, service: Service) -> None:
+        with listener:
+            listener.setblocking(False)
+            while True:
+                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+                number = next(_tunnel_numbers)
+                self._wire.send(Connected(number, self._number, service))
+                self._tasks.append(self._tunnels.open(number, partial(_given, connection)))
+                if service == "control":
+                    self._control.append(connection)
+
+    async def _disconnect(self) -> None:
+        tasks, self._tasks, self._control = self._tasks, [], []
+        await end_all(tasks)
+
+
+async def _given(connection: socket.socket) -> socket.socket:
+    return connection
