@@ -3,6 +3,7 @@
 import platform
 import socket
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -59,6 +60,10 @@ class Adapter:
 
     def flush(self) -> None:
         """Make a lazy device run what it has queued. Every rank calls this after every call."""
+
+    def scripted(self) -> AbstractContextManager[object]:
+        """Surrounds a function that runs on every rank, as opposed to a single case."""
+        return nullcontext()
 
     def synchronize(self) -> None:
         """Wait for the device. Called after results are read, so that late errors surface."""
