@@ -17,7 +17,7 @@ from collcheck.worker.protocol import Resume, Steps
 Records = Sequence[Record | None]
 
 _BATCH = 16
-_NUMBERS = re.compile(r"\d+")
+_NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _BYTES_PER_DEADLINE = 256 << 20
 
 
