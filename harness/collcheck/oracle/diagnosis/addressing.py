@@ -52,12 +52,16 @@ def _explains(scene: Scene, mistaken: Addresses) -> str | None:
             spoilt.add(place)
     if not spoilt or not replay.misaddressed:
         return None
-    ways = [(mistaken, mistaken), (mistaken, Storage.positions), (Storage.positions, mistaken)]
+    right = Storage.positions
+    ways = [(mistaken, right), (right, mistaken), (mistaken, mistaken)]
+    blamed = []
     for place in sorted(spoilt):
-        if not any(replay.reproduces(place, reads, writes) for reads, writes in ways):
+        way = next((way for way in ways if replay.reproduces(place, *way)), None)
+        if way is None:
             return None
-    named = min(spoilt & replay.misaddressed or replay.misaddressed)
-    return replay.storages[named].plan.name
+        is_written_wrongly = way[1] is mistaken and place in replay.misaddressed
+        blamed += [place] if is_written_wrongly else filter(replay.is_given, replay.misaddressed)
+    return replay.storages[blamed[0]].plan.name if blamed else None
 
 
 class _Replay:
@@ -68,15 +72,18 @@ class _Replay:
             for rank in scene.trial.members
             for index, plan in enumerate(scene.trial.steps[rank].tensors)
         }
-        self.misaddressed = {
+        self.misaddressed = [
             place
             for place, storage in self.storages.items()
             if (mistaken(storage) != storage.positions()).any()
-        }
+        ]
         self._sent = {reads: self._read(reads) for reads in (mistaken, Storage.positions)}
 
     def is_scratch(self, place: Place) -> bool:
         return self._trial.calls[place[0]].operands[place[1]].pieces[0].origin == UNSPECIFIED
+
+    def is_given(self, place: Place) -> bool:
+        return any(piece.given for piece in self._trial.calls[place[0]].operands[place[1]].pieces)
 
     def reproduces(self, place: Place, reads: Addresses, writes: Addresses) -> bool:
         storage, seen = self.storages[place], self._scene.records[place[0]].seen[place[1]]
