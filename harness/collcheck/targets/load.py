@@ -67,7 +67,8 @@ def _keep_off_builtin_name(target: Target, path: Path) -> None:
 
 
 def _read_table(path: Path) -> dict[str, Any]:
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     try:
-        return msgspec.toml.decode(read_text(path), type=dict[str, Any])
+        return msgspec.toml.decode(text, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from None

@@ -34,6 +34,7 @@ _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
 _TABLE_LISTS = {"supports": Support, "known_defects": KnownDefect}
 _NOT_EMPTY = ("name", "backend", "device", "extends", "reason", "outcome")
 _SHAPES = {
+    "backend": (r"([!-~]*[a-z0-9_])?", "'mybackend'"),
     "device": (r"[a-z_]\w*(:(\d+|\{local_rank\}))?", "'cpu' or 'mydev:{local_rank}'"),
     "adapter": (r"([\w.]+[:.][\w.]+)?", "'my_module:MyAdapter'"),
     "imports": (r"\w+(\.\w+)*", "'my_package.my_module'"),

@@ -1,0 +1,52 @@
+"""The worked example of docs/targets.md, run as it stands there."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+PAGE = (Path(__file__).parent.parent / "docs" / "targets.md").read_text()
+FILES = dict(re.findall(r"```(?:toml|python)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
+COMMANDS = [shlex.split(line) for line in re.findall(r"^\$ collcheck (.*)", PAGE, re.MULTILINE)]
+
+
+@pytest.fixture
+def vendor(collcheck):
+    for name, text in FILES.items():
+        (collcheck.folder / name).write_text(text)
+    return collcheck
+
+
+def test_the_worked_example(vendor):
+    doctor, plain, tuned = COMMANDS
+    assert "mybackend: ready" in vendor(*doctor).stdout
+
+    run = vendor(*plain, "--out", "plain", out="plain")
+    assert (run.status, run.report["verdict"]) == (0, "pass")
+    assert run.report["environment"]["mybackend"]["backend"] == "mybackend"
+
+    run = vendor(*tuned, "--out", "tuned", out="tuned")
+    assert (run.status, run.report["verdict"]) == (0, "pass_with_known_defects")
+    assert run.report["environment"]["tuned"]["algorithm"] == "ring"
+
+
+def test_a_package_ships_a_target(vendor):
+    site = vendor.folder / "site"
+    package, record = site / "torch_mybackend", site / "torch_mybackend-1.dist-info"
+    package.mkdir(parents=True)
+    record.mkdir()
+    (package / "__init__.py").write_text("raise SystemExit('imported to find the file')")
+    (package / "mybackend.toml").write_text(FILES["mybackend.toml"])
+    (record / "METADATA").write_text("Name: torch_mybackend\nVersion: 1\n")
+    entry = re.search(r'^mybackend = "(.*?)"', PAGE, re.MULTILINE)[1]
+    (record / "entry_points.txt").write_text(
+        f"[collcheck.targets]\nmybackend = {entry}\nlost = torch_mybackend\n"
+    )
+    env = {"PYTHONPATH": f"{site}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"}
+
+    assert vendor("list", "--target", "mybackend", "--select", "world/*", env=env).status == 0
+    lost = vendor("list", "--target", "lost", env=env)
+    assert lost.status == 2
+    assert "holds lost.toml" in lost.stderr
