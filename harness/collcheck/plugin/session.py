@@ -174,4 +174,8 @@ def _collcheck_runner(
 def world(_collcheck_runner: Runner, _collcheck_world: tuple[str, int]) -> World:
     """Live ranks of the target. A test that takes it runs once for each world size."""
     target, size = _collcheck_world
-    return World(_collcheck_runner.supervisor(target), size, _collcheck_runner.settings)
+    supervisor = _collcheck_runner.supervisor(target)
+    devices = supervisor.target.devices
+    if devices and size > devices and supervisor.target.leasing != "shared":
+        pytest.skip(f"too few devices: needs {size}, and sees {devices}")
+    return World(supervisor, size, _collcheck_runner.settings)
