@@ -30,11 +30,15 @@ def shrunk(trier: Trier, recipe: Recipe) -> Recipe:
                 return True
         return False
 
-    step(_smallest_shapes)  # first, so that the other steps are cheap
+    # A short run off the end of a tensor may end one process, and go unnoticed in the next.
+    last = recipe.cases[-1]
+    keeps_size = last.layout == "expanded" and not last.guarded
+    if not keeps_size:
+        step(_smallest_shapes)  # first, so that the other steps are cheap
     while step(_plainer):
         pass
     step(_fewer_ranks)
-    if not step(_smallest_shapes) and not is_stall(trier.breach):
+    if not keeps_size and not step(_smallest_shapes) and not is_stall(trier.breach):
         recipe = _bisected(trier, recipe)
     step(lambda recipe: _simpler_values(trier, recipe), draws=False)
     return recipe
@@ -56,9 +60,8 @@ def _kept(trier: Trier, candidate: Recipe, draws: bool) -> Recipe | None:
 def _plainer(recipe: Recipe) -> Iterator[Recipe]:
     case = recipe.cases[-1]
     for trait in _TRAITS:
-        if trait != "data" or case.values is None:
-            is_kept = trait == "group" and case.values is not None
-            yield recipe if is_kept else recipe.changed(**{trait: getattr(_PLAINEST, trait)})
+        if case.values is None or trait not in ("data", "group"):  # literal inputs fix these
+            yield recipe.changed(**{trait: getattr(_PLAINEST, trait)})
     # Without guards, a backend that ignores an expansion would write all over the process.
     if all(each.layout != "expanded" for each in recipe.cases):
         yield recipe.changed(guarded=False)
@@ -100,8 +103,6 @@ def _bisected(trier: Trier, recipe: Recipe) -> Recipe:
     shape = recipe.cases[-1].shape
     if math.prod(shape) <= _PERIOD or any(case.shape != shape for case in recipe.cases):
         return recipe
-    if trier.breach.outcome == "crash" and not recipe.cases[-1].guarded:
-        return recipe  # near its threshold, an overrun may well survive in another process
     side = shape.index(max(shape))
     passes, fails = 1, shape[side]
     while fails - passes > 1 and trier.has_time:

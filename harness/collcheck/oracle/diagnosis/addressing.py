@@ -7,7 +7,7 @@ import numpy as np
 
 from collcheck.oracle.diagnosis.arithmetic import scale_of
 from collcheck.oracle.diagnosis.orders import reductions
-from collcheck.oracle.diagnosis.scene import Fit, Scene, alike
+from collcheck.oracle.diagnosis.scene import Fit, Scene
 from collcheck.oracle.storage import Storage
 from collcheck.spec.calls import KEPT, REDUCED, UNSPECIFIED
 from collcheck.spec.dtypes import Array
@@ -102,7 +102,7 @@ class _Replay:
         for result in self._results(place, reads):
             after = before.copy()
             after[written] = result
-            found |= alike(actual, after[positions], self._trial.dtype)
+            found |= self._scene.alike(actual, after[positions])
         return bool(found.all())
 
     def _read(self, reads: Addresses) -> dict[tuple[int, int], Array]:

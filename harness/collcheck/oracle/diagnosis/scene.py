@@ -14,7 +14,7 @@ from collcheck.oracle.reference import widened
 from collcheck.oracle.specials import SPECIALS
 from collcheck.oracle.trial import Trial
 from collcheck.spec.calls import KEPT, REDUCED, UNSPECIFIED, Piece
-from collcheck.spec.dtypes import Array, DType
+from collcheck.spec.dtypes import Array
 from collcheck.spec.outcomes import CauseKind
 from collcheck.spec.records import Record
 
@@ -69,12 +69,21 @@ class Scene:
         block = self.trial.steps[rank].tensors[sighting.operand].blocks[sighting.number]
         return np.frombuffer(block, self.trial.dtype.numpy)
 
+    def alike(self, actual: Array, predicted: Array) -> Array:
+        """The same bits; in a reduction, a NaN's payload and a zero's sign hang on the order."""
+        same, pool = same_bits(actual, predicted), self.trial.pool
+        if not pool.choices or pool.signed_zero or same.all():
+            return same
+        left, right = widened(actual, pool.dtype), widened(predicted, pool.dtype)
+        equal = (left == right) | (np.isnan(left) & np.isnan(right))
+        return np.asarray(equal.reshape(len(actual), -1).all(axis=1))
+
     def matches(self, sighting: Sighting, blocks: Iterable[Array]) -> Array:
         found = np.zeros(len(sighting.actual), bool)
         for block in blocks:
             if len(block):
                 predicted = block[sighting.positions % len(block)]
-                found |= alike(sighting.actual, predicted, self.trial.dtype)
+                found |= self.alike(sighting.actual, predicted)
         return found
 
     def reproduces(self, sighting: Sighting, predict: Prediction, whole: bool = False) -> bool:
@@ -111,16 +120,6 @@ class Scene:
         values = widened(wrong, dtype) if dtype.is_inexact else wrong
         ordinary = np.unique(values[np.isfinite(values) & (values != 0)])
         return len(wrong) + len(ordinary) * min(8 * dtype.real.size, 16)
-
-
-def alike(actual: Array, predicted: Array, dtype: DType) -> Array:
-    """The same bits, but for a NaN's payload and the sign of a zero, which hang on the order."""
-    same = same_bits(actual, predicted)
-    if not dtype.is_inexact or same.all():
-        return same
-    left, right = widened(actual, dtype), widened(predicted, dtype)
-    equal = (left == right) | (np.isnan(left) & np.isnan(right))
-    return np.asarray(equal.reshape(len(actual), -1).all(axis=1))
 
 
 def _sighting(trial: Trial, mismatch: Mismatch) -> Sighting:
