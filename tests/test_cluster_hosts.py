@@ -12,6 +12,7 @@ def summing(dtype, ranks):
 def ends(tmp_path_factory):
     """One run on two ranks a host, of which the last crashes on int8 and hangs on uint8."""
     cells = [summing("{int8,uint8,float32}", 4), "world/teardown/*", "barrier/barrier/*"]
+    cells += ["objects/all_gather_object/*"]
     with hosts_in(tmp_path_factory.mktemp("hosts")) as hosts:
         selection = [f"--select={pattern}" for pattern in cells]
         hosts.torchrun(2, "--tier", "smoke", "--case-timeout", "3", *selection)

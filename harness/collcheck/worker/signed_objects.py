@@ -1,42 +1,24 @@
-"""Imported by ranks that span hosts, where backends carry bytes without authenticating them.
+"""Imported by ranks that span hosts, to have torch's object collectives sign and verify."""
 
-torch's object collectives unpickle whatever the backend delivers. From here on they sign what they
-send with the world's key, and unpickle nothing else.
-"""
-
-import hmac
-import os
-import pickle
 from typing import Any, BinaryIO
 
 from torch.distributed import distributed_c10d
 
-_KEY = bytes.fromhex(os.environ["COLLCHECK_OBJECT_KEY"])
-_TAG = 32
+from collcheck.worker import signing
 
 
-class _Signer:
+class _Pickler:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
     def dump(self, value: object) -> None:
-        pickled = pickle.dumps(value)
-        self._file.write(pickled + hmac.digest(_KEY, pickled, "sha256"))
-
-
-class _Verifier:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+        self._file.write(signing.dumps(value))
 
     def load(self) -> Any:
-        signed = self._file.read()
-        pickled, tag = signed[:-_TAG], signed[-_TAG:]
-        if not hmac.compare_digest(tag, hmac.digest(_KEY, pickled, "sha256")):
-            raise pickle.UnpicklingError("the bytes that arrived are not those that a rank sent")
-        return pickle.loads(pickled)
+        return signing.loads(self._file.read())
 
 
-for _name, _replacement in (("_pickler", _Signer), ("_unpickler", _Verifier)):
+for _name in ("_pickler", "_unpickler"):
     if not hasattr(distributed_c10d, _name):
         raise ImportError(f"this torch has no {_name}, so objects cannot be authenticated")
-    setattr(distributed_c10d, _name, _replacement)
+    setattr(distributed_c10d, _name, _Pickler)

@@ -4,23 +4,23 @@ import socket
 from datetime import timedelta
 from urllib.parse import urlsplit
 
-import torch.distributed as dist
+from torch.distributed import FileStore, Store, TCPStore  # type: ignore[attr-defined]
 
 from collcheck.worker.protocol import Assignment
 
 
-def open_store(assignment: Assignment) -> dist.Store:
+def open_store(assignment: Assignment) -> Store:
     """A file on one host. Across hosts, a loopback port that the agents carry to rank 0."""
     if not assignment.store.startswith("tcp://"):
-        return dist.FileStore(assignment.store, assignment.size)
+        return FileStore(assignment.store, assignment.size)
     url = urlsplit(assignment.store)
     host, port = str(url.hostname), int(url.port or 0)
     timeout = timedelta(seconds=assignment.group_timeout)
     if assignment.rank:
-        return dist.TCPStore(host, port, timeout=timeout)
+        return TCPStore(host, port, timeout=timeout)
     # Left to open its own socket, the store would listen on every interface.
     listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
-    return dist.TCPStore(
+    return TCPStore(
         host,
         port,
         is_master=True,

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 from collcheck.ranks.cluster.job import Job
 from collcheck.ranks.cluster.messages import Ask, Connected, Data, Done, Finish, FromAgent, Hello
@@ -78,7 +79,8 @@ class Hub:
             member.awaited.append(answer)
             member.wire.send(ask)
         together, broken = asyncio.gather(*answers), asyncio.create_task(self._is_broken.wait())
-        await asyncio.wait([together, broken], return_when=asyncio.FIRST_COMPLETED)
+        endings: list[asyncio.Future[Any]] = [together, broken]
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         broken.cancel()
         if self.loss:
             raise UnavailableError(self.loss)

@@ -21,6 +21,7 @@ from collcheck.ranks.cluster.tunnels import Tunnels, end_all
 from collcheck.ranks.cluster.wire import Wire
 from collcheck.ranks.launcher import Launcher, Seat, UnavailableError
 from collcheck.ranks.requests import State
+from collcheck.worker import signing
 
 _LOG_LIMIT = 1 << 20  # of one file at a time; its end is kept
 _tunnel_numbers = itertools.count()
@@ -95,7 +96,7 @@ class Post:
             store = f"tcp://127.0.0.1:{entrance.getsockname()[1]}"
             self._tasks.append(asyncio.create_task(self._relay(entrance, "store")))
         key = hmac.digest(self._secret, b"objects" + place.nonce, "sha256")
-        self._launcher.world_env = place.env | {"COLLCHECK_OBJECT_KEY": key.hex()}
+        self._launcher.world_env = place.env | {signing.KEY: key.hex()}
         seat = Seat(place.rank, place.local_rank, place.local_size, store)
         listener = await asyncio.to_thread(self._launcher.launch, place.size, seat)
         self._tasks.append(asyncio.create_task(self._relay(listener, "control")))
