@@ -12,6 +12,7 @@ import torch
 from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.parcels import HELPER, PADDED, VACANT, Delivery, Exchange, Members
 from collcheck.spec.payloads import Blob, TensorOf, portrait
+from collcheck.worker import signing
 from collcheck.worker.context import api, here
 from collcheck.worker.errors import MissingApiError
 from collcheck.worker.values import built, on_device, on_host, portrayed
@@ -88,7 +89,7 @@ class _Seat:
 
     def _padded(self, own: Any, is_raw: bool) -> Delivery:
         """Bytes travel as they are, since no pickle is empty or ends in a zero."""
-        sent = own if is_raw else pickle.dumps(own)
+        sent = own if is_raw else signing.dumps(own)
         trimmed = self._all_gather_bytes(sent)
         received = trimmed if is_raw else [_unpickled(each) for each in trimmed]
         return Delivery(
@@ -127,6 +128,6 @@ class _Seat:
 
 def _unpickled(trimmed: bytes) -> Any:
     try:
-        return pickle.loads(trimmed)
+        return signing.loads(trimmed)
     except Exception as error:
         return f"<damaged: {error}>"
