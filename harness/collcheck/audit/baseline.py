@@ -34,9 +34,9 @@ class Baseline(Review):
 
     @cached_property
     def _ids(self) -> set[str]:
-        """No pattern may reach a cell that was filtered out, or a world size that was not run."""
-        usual = required(self._settings, self._target, sizes=TIERS["standard"].ranks)
-        return {*usual, *self.cells, *(result.id for result in self.results)}
+        """No pattern may reach a cell of which the run says nothing, on any tier or size."""
+        usual = required(self._settings, self._target, sizes=TIERS["full"].ranks)
+        return {*usual, *self._every_cell, *(result.id for result in self.results)}
 
     def new_defects(self) -> Iterator[dict[str, Any]]:
         """An entry for each outcome and set of cells, with the rules that those cells break so."""

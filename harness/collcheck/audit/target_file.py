@@ -24,6 +24,7 @@ class TargetFile:
         """The text as a run would read it."""
         # Beside the file, since `extends` and `python_path` are relative to it.
         try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._path.parent, suffix=".toml") as draft:
                 draft.write(self.text.encode())
                 draft.flush()

@@ -26,10 +26,6 @@ names, that it was the only try, or that a known defect's reason is true. For th
 def verify(report: Report, folder: Path) -> dict[str, list[str]]:
     """The faults, under the claim that each speaks against."""
     settings = report.run.settings
-    if settings.tier not in TIERS or {t.name for t in settings.targets} != set(settings.ranks):
-        raise UsageError(f"{folder}: the run's tier or targets are none that collcheck writes")
-    if set(settings.ranks) != set(report.environment) or not all(settings.ranks.values()):
-        raise UsageError(f"{folder}: the run's settings and environment name different targets")
     cells = {target: required(settings, target) for target in settings.ranks}
     return {
         "the checksums hold": list(broken_checksums(folder)),
@@ -90,6 +86,9 @@ def _filters(report: Report) -> Iterator[str]:
 def _gaps(report: Report, cells: dict[str, dict[str, Cell]]) -> Iterator[str]:
     if report.run.stopped:
         yield f"the run stopped: {report.run.stopped}"
+    for target, sizes in report.run.settings.ranks.items():
+        if max(sizes) == 1:
+            yield f"{target} ran on one rank only, so no communication was checked"
     present = {(result.target, result.id) for result in report.results}
     for target, ids in cells.items():
         yield from (f"{target}:{cell} is missing" for cell in ids if (target, cell) not in present)

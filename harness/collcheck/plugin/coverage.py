@@ -12,7 +12,8 @@ from collcheck.plugin.catalogue import planned, suites_folder
 from collcheck.results.model import Result
 from collcheck.results.settings import Settings
 from collcheck.spec.cells import Cell
-from collcheck.spec.tiers import TIERS
+from collcheck.spec.tiers import MAX_RANKS, TIERS
+from collcheck.spec.words import UsageError
 
 
 def suite_digest() -> str:
@@ -32,6 +33,8 @@ def required(
     settings: Settings, target: str, tier: str = "", sizes: Iterable[int] = ()
 ) -> dict[str, Cell]:
     """The cells that the run would hold with no filter, or on another tier or other sizes."""
+    if settings.tier not in TIERS or not settings.ranks[target]:
+        raise UsageError(f"the run's tier, {settings.tier!r}, or its world sizes are unknown here")
     ranks = {target: sorted(set(sizes)) or settings.ranks[target]}
     whole = msgspec.structs.replace(settings, select=[], tier=tier or settings.tier, ranks=ranks)
     return {cell.id: cell for _, cell, _ in planned(whole)}
@@ -47,4 +50,4 @@ def cell_of(result: Result, cells: dict[str, Cell]) -> Cell:
 
 def sizes_named(globs: Iterable[str]) -> set[int]:
     lists = re.findall(r"ranks=\{?([\d, ]+)", " ".join(globs), re.IGNORECASE)
-    return {int(size) for size in re.findall(r"\d+", " ".join(lists)) if 0 < int(size) <= 4096}
+    return {int(size) for size in re.findall(r"\d+", " ".join(lists)) if 0 < int(size) <= MAX_RANKS}

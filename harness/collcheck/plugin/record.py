@@ -27,7 +27,7 @@ class Record:
 
     def begin(self, plan: list[Result], narrowed: list[str], overwrite: bool) -> None:
         run_folder.claim(self._folder, overwrite)
-        self._journal = Journal(self._folder)
+        self._open([])
         run = Run(
             collcheck=collcheck.__version__,
             suite=suite_digest(),
@@ -43,7 +43,8 @@ class Record:
 
     def resume(self) -> None:
         entries = load_journal(self._folder / JOURNAL)
-        self._journal, self._earlier = Journal(self._folder, entries), report_of(entries)
+        self._open(entries)
+        self._earlier = report_of(entries)
         run_folder.reopen(self._folder)
         self._journal.append(Resumed(provenance.now()))
 
@@ -66,6 +67,11 @@ class Record:
         seal(self._folder)
         self._journal.close()
         return report
+
+    def _open(self, earlier: list[Entry]) -> None:
+        self._journal = Journal(self._folder, earlier)
+        if self._redactor:
+            Path(self._request.logs).mkdir(mode=0o700, exist_ok=True)
 
 
 def _program() -> str:

@@ -1,13 +1,14 @@
 """Reading a stored run: its report, or its journal if it never got as far as a report."""
 
+import datetime
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from collcheck.results.folder import REPORT
-from collcheck.results.journal import JOURNAL, Began, Entry, report_of
-from collcheck.results.model import SCHEMA, Report
+from collcheck.results.journal import JOURNAL, Began, Checked, Entry, Met, report_of
+from collcheck.results.model import SCHEMA, Report, Run
 from collcheck.spec.words import UsageError
 
 T = TypeVar("T")
@@ -23,7 +24,11 @@ def load_report(path: Path) -> Report:
     path = locate(path)
     if path.suffix == ".jsonl":
         return report_of(load_journal(path))
-    return decode(read_bytes(path), Report, path)
+    report = decode(read_bytes(path), Report, path)
+    _check_run(report.run, {result.target for result in report.results}, path)
+    if not set(report.environment) == set(report.behaviours) == set(report.run.settings.ranks):
+        raise UsageError(f"{path}: damaged: its parts name different targets")
+    return report
 
 
 def locate(path: Path) -> Path:
@@ -39,13 +44,28 @@ def locate(path: Path) -> Path:
 def load_journal(path: Path) -> list[Entry]:
     """The entries that were written whole. A kill can tear the last line, and no other."""
     first, *lines = read_bytes(path).split(b"\n")
-    entries: list[Entry] = [decode(first, Began, path)]
+    began = decode(first, Began, path)
+    entries: list[Entry] = [began]
     for number, line in enumerate(lines[:-1], start=2):
         try:
             entries += [_decode_entry(line)] if line.strip() else []
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise UsageError(f"{path}: line {number} is damaged: {error}") from None
+    results = [*began.plan, *(each.result for each in entries if isinstance(each, Checked))]
+    met = [entry for entry in entries if isinstance(entry, Met)]
+    _check_run(began.run, {r.target for r in results} | {entry.target for entry in met}, path)
     return entries
+
+
+def _check_run(run: Run, named: set[str], path: Path) -> None:
+    """What the types alone do not say, and every reader relies on."""
+    targets = {target.name for target in run.settings.targets}
+    if strangers := (named - targets) | (targets ^ set(run.settings.ranks)):
+        raise UsageError(f"{path}: damaged: {min(strangers)!r} is not one of the run's targets")
+    try:
+        datetime.datetime.fromisoformat(run.started)
+    except ValueError:
+        raise UsageError(f"{path}: damaged: {run.started!r} is no time") from None
 
 
 def read_bytes(path: Path) -> bytes:
