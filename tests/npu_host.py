@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-STAND_IN = Path(__file__).parent / "npu_stand_in"
+STAND_IN = Path(__file__).parent / "stand_ins" / "npu"
 
 needs_stand_in = pytest.mark.skipif(
     Version(version("torch")).release < (2, 13), reason="the stand-in npu needs torch 2.13"

@@ -3,13 +3,14 @@
 import pytest
 from npu_host import needs_stand_in, npu_host
 
+from collcheck.targets.load import load_target
+
 pytestmark = needs_stand_in
 
 REDUCTIONS = "reductions/all_reduce/{int16,bfloat16,float32,float64}/{SUM,PRODUCT,MAX,BOR}/*"
 # Each is a target that extends hccl with these variables.
 CHIPS = {
     "a2": "",
-    "first": 'STAND_IN_CHIP = "Ascend910A"',
     "950": 'STAND_IN_CHIP = "Ascend950PR"',
     "narrowing": 'STAND_IN_CHIP = "Ascend950PR"\nSTAND_IN_NARROWS = 1',
 }
@@ -49,12 +50,32 @@ def test_each_chip_does_all_that_it_is_declared_to(run):
         ("a2", "int16/PRODUCT", "unsupported"),
         ("a2", "int16/BOR", "unsupported"),
         ("a2", "float64/SUM", "unsupported"),
-        ("first", "bfloat16/SUM", "unsupported"),
         ("950", "float64/SUM", "pass"),
     ],
 )
 def test_support_goes_by_chip(run, chip, pair, outcome):
     assert result(run, chip, f"reductions/all_reduce/{pair}")["outcome"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("chip", "dtypes"),
+    [
+        ("Ascend910A", set()),
+        ("Ascend910B", set()),
+        ("Ascend910B3", {"int16", "bfloat16"}),
+        ("Ascend910_9391", {"int16", "bfloat16"}),
+        ("Ascend950PR", {"int16", "bfloat16", "float64"}),
+        ("Ascend310P3", {"int16"}),
+    ],
+)
+def test_what_each_generation_must_sum(chip, dtypes):
+    promised = {
+        dtype
+        for entry in load_target("hccl").supports
+        if entry.applies_to({"device_name": chip}) and "all_reduce" in entry.collectives
+        for dtype in entry.dtypes
+    }
+    assert promised & {"int16", "bfloat16", "float64"} == dtypes
 
 
 def test_a_late_error_is_booked_on_its_own_cell(run):

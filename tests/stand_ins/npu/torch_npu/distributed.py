@@ -112,9 +112,7 @@ def _check_tensor(name, tensor, op):
 
 
 def _fails_in_the_library(dtype, op):
-    """torch_npu's own checks do not look at the chip."""
-    if npu.get_device_name() == "Ascend910A":
-        return dtype == "bfloat16" or (dtype == "int16" and op is not None)
+    """torch_npu's own checks let these through."""
     return op == "PRODUCT" and dtype in ("int16", "bfloat16")
 
 
