@@ -8,7 +8,7 @@ import sys
 import pytest
 from npu_host import needs_stand_in, npu_host
 
-from collcheck.plugin.choice import _default_sizes
+from collcheck.plugin.choice import _default_sizes, _with_hardware
 from collcheck.spec.tiers import TIERS
 from collcheck.targets.target import Target
 
@@ -48,6 +48,13 @@ def test_an_unavailable_target_is_one_line_and_no_run(collcheck, without_cann):
     assert "target hccl is unavailable: ImportError: libhccl.so" in line
     assert not run.folder.exists()
     assert collcheck("list", "--target=gaudi", "--select=world/*").status == 0
+
+
+def test_a_missing_module_is_found_before_any_target_runs(collcheck):
+    (collcheck.folder / "t.toml").write_text('backend = "t"\nimports = "torch_absent.backend"')
+    run = collcheck.run("--target=gloo", "--target=t.toml")
+    assert run.status == 2
+    assert "target t is unavailable: the module torch_absent is not installed" in run.stderr
 
 
 def test_a_backend_that_answers_for_another_is_unavailable(collcheck):
@@ -90,6 +97,7 @@ print(settings.ranks, settings.target_choice, "torch" in sys.modules)
 
 
 @needs_stand_in
+@pytest.mark.skipif(any(_with_hardware()), reason="this host has a real accelerator")
 @pytest.mark.parametrize(
     ("file", "devices", "expected"),
     [

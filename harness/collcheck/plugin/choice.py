@@ -59,8 +59,7 @@ def _named(names: Sequence[str], must_run: bool) -> list[Target]:
         raise UsageError("--target: two targets have the same name; give one a `name` key")
     for target in targets:
         try:
-            # The others have no devices to count, and their first world shows whether they load.
-            if target.leasing != "none":
+            if target.imports or target.leasing != "none":  # else it would have nothing to find
                 target.devices = probe(target)
         except UnavailableError as error:
             if must_run:

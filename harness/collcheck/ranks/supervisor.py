@@ -76,7 +76,7 @@ class Supervisor:
                 crew.kill()
         finally:
             if self._leases:
-                self._leases.release(self._launcher.survivors)
+                self._leases.release(self._launcher.survivors if crew else ())
 
     def close(self) -> None:
         _leaseholders.discard(self)

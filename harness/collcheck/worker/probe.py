@@ -19,7 +19,8 @@ class Finding(msgspec.Struct):
 
 def examine(target: Target) -> Finding:
     sys.path += target.python_path
-    for package in ("torch", *(module.partition(".")[0] for module in target.imports)):
+    # Not the later imports, which the first may make importable.
+    for package in ("torch", *(module.partition(".")[0] for module in target.imports[:1])):
         if importlib.util.find_spec(package) is None:
             return Finding(f"the module {package} is not installed")
     if target.leasing == "none":
