@@ -5,35 +5,28 @@ import re
 import shlex
 from pathlib import Path
 
-import pytest
-
 PAGE = (Path(__file__).parent.parent / "docs" / "targets.md").read_text()
 FILES = dict(re.findall(r"```(?:toml|python)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 COMMANDS = [shlex.split(line) for line in re.findall(r"^\$ collcheck (.*)", PAGE, re.MULTILINE)]
 
 
-@pytest.fixture
-def vendor(collcheck):
+def test_the_worked_example(collcheck):
     for name, text in FILES.items():
         (collcheck.folder / name).write_text(text)
-    return collcheck
-
-
-def test_the_worked_example(vendor):
     doctor, plain, tuned = COMMANDS
-    assert "mybackend: ready" in vendor(*doctor).stdout
+    assert "mybackend: ready" in collcheck(*doctor).stdout
 
-    run = vendor(*plain, "--out", "plain", out="plain")
+    run = collcheck(*plain, "--out", "plain", out="plain")
     assert (run.status, run.report["verdict"]) == (0, "pass")
     assert run.report["environment"]["mybackend"]["backend"] == "mybackend"
 
-    run = vendor(*tuned, "--out", "tuned", out="tuned")
+    run = collcheck(*tuned, "--out", "tuned", out="tuned")
     assert (run.status, run.report["verdict"]) == (0, "pass_with_known_defects")
     assert run.report["environment"]["tuned"]["algorithm"] == "ring"
 
 
-def test_a_package_ships_a_target(vendor):
-    site = vendor.folder / "site"
+def test_a_package_ships_a_target(collcheck):
+    site = collcheck.folder / "site"
     package, record = site / "torch_mybackend", site / "torch_mybackend-1.dist-info"
     package.mkdir(parents=True)
     record.mkdir()
@@ -46,7 +39,7 @@ def test_a_package_ships_a_target(vendor):
     )
     env = {"PYTHONPATH": f"{site}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"}
 
-    assert vendor("list", "--target", "mybackend", "--select", "world/*", env=env).status == 0
-    lost = vendor("list", "--target", "lost", env=env)
+    assert collcheck("list", "--target", "mybackend", "--select", "world/*", env=env).status == 0
+    lost = collcheck("list", "--target", "lost", env=env)
     assert lost.status == 2
     assert "holds lost.toml" in lost.stderr
