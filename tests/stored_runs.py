@@ -4,6 +4,7 @@ import contextlib
 import io
 import shutil
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 from unittest import mock
@@ -52,8 +53,8 @@ def assert_refused(done, *words):
 
 
 @cache
-def _runs(tmp_path_factory):
-    collcheck = CommandLine(tmp_path_factory.mktemp("stored"))
+def _runs(base):
+    collcheck = CommandLine(Path(tempfile.mkdtemp(dir=base)))
     (collcheck.folder / "mine.toml").write_text(TARGET)
     for name, env, status in (("healthy", {}, 0), ("faulty", FAULTY, 1)):
         done = collcheck.run("--target=mine.toml", *CELLS, env=env, out=name)
@@ -63,5 +64,5 @@ def _runs(tmp_path_factory):
 
 def copy_runs(tmp_path_factory, tmp_path, monkeypatch):
     """Work in a folder that holds mine.toml and its runs, `healthy` and `faulty`."""
-    shutil.copytree(_runs(tmp_path_factory), tmp_path, dirs_exist_ok=True)
+    shutil.copytree(_runs(tmp_path_factory.getbasetemp()), tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)

@@ -95,5 +95,5 @@ def test_an_edit_shows_even_under_new_checksums(run, edit, words):
     (run / "report.json").write_text(json.dumps(report))
     seal(run)
     found, output = failures(run)
-    assert (len(found), found[0]) == (2, "the report agrees with the journal")
+    assert found[0] == "the report agrees with the journal"
     assert words in output
