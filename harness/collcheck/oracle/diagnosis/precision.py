@@ -39,6 +39,8 @@ def truncated(scene: Scene) -> Iterator[Fit]:
     trial, dtype, op = scene.trial, scene.trial.dtype, scene.trial.case.op
     if not scene.are_reduced or not dtype.is_inexact or op in (None, "MIN", "MAX"):
         return
+    if (op, dtype.kind) == ("PRODUCT", "complex"):
+        return  # `chopped` would multiply the parts separately, which is a defect of another kind
     step = "PRODUCT" if op == "PRODUCT" else "SUM"
     factor = 1 / len(trial.members) if op == "AVG" else trial.case.factor
 

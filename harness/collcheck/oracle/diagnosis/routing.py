@@ -75,7 +75,8 @@ def slots_permuted(scene: Scene) -> Iterator[Fit]:
             for origin in origins
             if scene.reproduces(sighting, partial(_data_of, scene, origin, slot), whole=True)
         )
-        if (source := next(fitting, None)) is None:
+        # A piece that is merely near its own right values has not come from another slot.
+        if (source := next(fitting, None)) in (None, (sighting.piece.origin, sighting.piece.slot)):
             return
         sources.append(source)
     first = scene.results[0]
