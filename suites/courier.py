@@ -16,7 +16,7 @@ from collcheck.world import CellWorld
 from .shrinking import Fault
 
 # An exception from unpickling, or from making room for a size that arrived, is no refusal.
-_DAMAGE = re.compile(r"_tensor_to_object|Unpickling|\.resize_\(|torch\.empty\(")
+_DAMAGE = re.compile(r"_tensor_to_object|Unpickling|pickle\.load|\.resize_\(|torch\.empty\(")
 _SHOWN = 240
 
 
@@ -61,11 +61,11 @@ def _fault_in_raising(world: CellWorld, exchange: Exchange, raised: dict[int, Ra
     damaged = [rank for rank, each in raised.items() if _DAMAGE.search(each.traceback)]
     if not damaged and exchange.carrier != HELPER:
         world.refuse(raised)
-    world.discard()
     rank = (damaged or list(raised))[0]
     message = f"rank {rank} raised {raised[rank].summary}"
     if damaged:
-        return Fault("wrong", "object.intact", message, spoils_world=True)
+        return Fault("wrong", "object.intact", message, spoils_world=len(raised) < world.size)
+    world.discard()
     # A helper is not to blame for a target that refuses the plainest gather.
     fault_of(world, Exchange(PADDED, [range(world.size)], groups=exchange.groups))
     return Fault("error", "user.runs", f"{message}\n{raised[rank].traceback}", spoils_world=True)
@@ -105,7 +105,8 @@ def shown(exchange: Exchange) -> str:
         if not isinstance(value, Blob):
             return portrait(value)
         zeros = min(value.zeros, value.length)
-        return f"{value.length} bytes" + (f" ending in {zeros} zeros" if zeros else "")
+        tail = f", {zeros} zero{'s' * (zeros > 1)} last" if zeros else ""
+        return f"{value.length} byte{'s' * (value.length != 1)}{tail}"
 
     rounds = "; then ".join(_cut(" | ".join(map(brief, each))) for each in exchange.rounds)
     lines = [f"payloads  {rounds}"]

@@ -75,12 +75,16 @@ def padding(world: CellWorld, cell: Cell, carrier: str) -> None:
     def exchange(run: list[list[int]], zeros: int, root: int) -> Exchange:
         return Exchange(carrier, [payloads.blobs(lengths, zeros) for lengths in run], root)
 
+    def fails(run: list[list[int]], zeros: int, root: int) -> bool:
+        return search.fails(exchange(run, zeros, root))
+
     search = search_in(world)
     with search.reporting():
         for run in payloads.ladder(cell, is_pickled=carrier != PADDED):
-            of_run = partial(exchange, zeros=next(tails), root=next(turns))
-            if search.fails(of_run(run)):
-                shorten(run, lambda shorter, of_run=of_run: search.fails(of_run(shorter)))
+            zeros, root = next(tails), next(turns)
+            if fails(run, zeros, root):
+                zeros = 0 if fails(run, 0, root) else zeros
+                shorten(run, partial(fails, zeros=zeros, root=root))
                 break
     lengths = st.lists(st.integers(0, 3000), min_size=cell.ranks, max_size=cell.ranks)
     runs = st.lists(lengths, min_size=1, max_size=2)
@@ -88,7 +92,7 @@ def padding(world: CellWorld, cell: Cell, carrier: str) -> None:
     search_in(world).draw(cell, drawn, examples(cell, 3))
 
 
-def shorten(run: list[list[int]], fails: Callable[..., bool]) -> None:
+def shorten(run: list[list[int]], fails: Callable[[list[list[int]]], bool]) -> None:
     """Hypothesis shrinks only what it drew, so a listed run is cut down by bisection."""
     if len(run) > 1:
         run = next(([lengths] for lengths in run if fails([lengths])), run)

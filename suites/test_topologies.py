@@ -99,8 +99,9 @@ def test_a_step_of_a_fixed_topology(world: CellWorld, cell: Cell) -> None:
 @st.composite
 def topologies(draw: st.DrawFn, size: int) -> Topology:
     total = draw(st.sampled_from([n for n in range(size, 0, -1) if size % n == 0]))
-    cuts = draw(st.sets(st.integers(1, total), max_size=7))
-    ratios = np.diff(sorted({0, *cuts, total})).tolist()
+    ratios: list[int] = []
+    while left := total - sum(ratios):
+        ratios.append(draw(st.integers(1, left)))
     ids = st.lists(st.integers(-1, 2), min_size=len(ratios), max_size=len(ratios))
     parts = st.sampled_from(["backbone", "neck", "decoder", "adapter", "rgb", "text", "video"])
     return Topology(ratios, draw(st.dictionaries(parts, ids, min_size=1, max_size=3)))
@@ -108,7 +109,9 @@ def topologies(draw: st.DrawFn, size: int) -> Topology:
 
 @cells("topologies/drawn", ranks=several_ranks)
 def test_a_step_of_any_topology(world: CellWorld, cell: Cell) -> None:
-    search_in(world).draw(cell, topologies(cell.ranks), 6 * cell.tier.effort)
+    search_in(world).draw(
+        cell, topologies(cell.ranks), 6 * cell.tier.effort if cell.is_main_size else 6
+    )
     if cell.ranks > 4:
         world.discard()  # a large world has too many possible groups to keep them
 

@@ -43,7 +43,7 @@ def normalize(rank: int, batches: list[Array], slopes: list[Array]) -> dict[str,
     inputs = on_device(batches[rank]).requires_grad_()
     layer = torch.nn.SyncBatchNorm(inputs.shape[1], _EPSILON, momentum=1.0).to(here().device)
     outputs = layer(inputs)
-    outputs.backward(on_device(slopes[rank]))
+    (outputs * on_device(slopes[rank])).sum().backward()
     held = {"output": outputs, "gradient": inputs.grad, **dict(layer.named_buffers())}
     return {name: on_host(tensor) for name, tensor in held.items() if tensor is not None}
 

@@ -1,0 +1,43 @@
+"""Running single cells on real ranks of the switched stand-in, without a start-up for each."""
+
+from pathlib import Path
+
+import msgspec
+
+from collcheck.plugin.catalogue import planned
+from collcheck.plugin.options import read_settings
+from collcheck.plugin.runner import Runner
+from collcheck.results.journal import Checked
+
+STAND_INS = Path(__file__).parent / "stand_ins"
+
+
+class Switchboard:
+    def __init__(self, folder):
+        self.hangs, self._switch = folder / "hangs", folder / "switch"
+        target = folder / "switched.toml"
+        target.write_text(
+            'backend = "gloo"\nimports = ["switched_gloo"]\n'
+            f"python_path = ['{STAND_INS}']\n"
+            f"env = {{ SWITCH = '{self._switch}', HANGS = '{self.hangs}' }}\n"
+        )
+        self._settings = read_settings({"target": [str(target)], "tier": "smoke"})
+        self._runner = Runner(self._settings, folder / "logs")
+
+    def __call__(self, cell_id, change="sound", ranks=3, **settings):
+        """The result of one cell of the smoke tier."""
+        self._switch.write_text(change)
+        self._runner.supervisor("switched").discard()
+        self._runner.settings = msgspec.structs.replace(
+            self._settings, ranks={"switched": [ranks]}, select=[cell_id], **settings
+        )
+        ((target, cell, check),) = planned(self._runner.settings)
+        entries = self._runner.run(target, cell, check, is_last=False)
+        return next(entry.result for entry in entries if isinstance(entry, Checked))
+
+    def close(self):
+        self._runner.close()
+
+
+def verdict(result):
+    return result.outcome, result.rule
