@@ -83,7 +83,7 @@ def padding(world: CellWorld, cell: Cell, carrier: str) -> None:
         for run in payloads.ladder(cell, is_pickled=carrier != PADDED):
             zeros, root = next(tails), next(turns)
             if fails(run, zeros, root):
-                zeros = 0 if fails(run, 0, root) else zeros
+                zeros = 0 if zeros and fails(run, 0, root) else zeros
                 shorten(run, partial(fails, zeros=zeros, root=root))
                 break
     lengths = st.lists(st.integers(0, 3000), min_size=cell.ranks, max_size=cell.ranks)

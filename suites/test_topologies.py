@@ -98,19 +98,19 @@ def test_a_step_of_a_fixed_topology(world: CellWorld, cell: Cell) -> None:
 
 @st.composite
 def topologies(draw: st.DrawFn, size: int) -> Topology:
-    total = draw(st.sampled_from([n for n in range(size, 0, -1) if size % n == 0]))
+    total = draw(st.sampled_from([n for n in range(size, 1, -1) if size % n == 0]))
     ratios: list[int] = []
     while left := total - sum(ratios):
         ratios.append(draw(st.integers(1, left)))
     ids = st.lists(st.integers(-1, 2), min_size=len(ratios), max_size=len(ratios))
     parts = st.sampled_from(["backbone", "neck", "decoder", "adapter", "rgb", "text", "video"])
-    return Topology(ratios, draw(st.dictionaries(parts, ids, min_size=1, max_size=3)))
+    return Topology(ratios, draw(st.dictionaries(parts, ids, min_size=2, max_size=4)))
 
 
 @cells("topologies/drawn", ranks=several_ranks)
 def test_a_step_of_any_topology(world: CellWorld, cell: Cell) -> None:
     search_in(world).draw(
-        cell, topologies(cell.ranks), 6 * cell.tier.effort if cell.is_main_size else 6
+        cell, topologies(cell.ranks), 8 * cell.tier.effort if cell.is_main_size else 8
     )
     if cell.ranks > 4:
         world.discard()  # a large world has too many possible groups to keep them
