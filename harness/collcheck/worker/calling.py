@@ -101,10 +101,10 @@ class PendingCall:
             if hasattr(value, "wait"):
                 self._handles.append(value)
             else:
-                self.odd_return = f"{invocation.function} returned {value!r:.80}, not a handle"
+                self.odd_return = f"{invocation.function} returned {_shown(value)}, not a handle"
         elif type(value) is not type(invocation.returns) or value != invocation.returns:
             self.odd_return = (
-                f"{invocation.function} returned {value!r:.80}, not {invocation.returns}"
+                f"{invocation.function} returned {_shown(value)}, not {invocation.returns}"
             )
 
     def _poll(self, patience: float) -> bool:
@@ -150,6 +150,12 @@ class PendingCall:
             like = self._variables[self._step.tensors[0].name]
             factor = torch.tensor([factor], dtype=like.dtype).to(like.device)
         return api("_make_nccl_premul_sum")(factor)
+
+
+def _shown(value: Any) -> str:
+    """Printing a lazy tensor would run its graph, so only plain values are printed."""
+    is_plain = value is None or isinstance(value, int | float | str)
+    return f"{value!r:.80}" if is_plain else f"a {type(value).__name__}"
 
 
 def _is_future(handle: Any) -> bool:
