@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from collcheck.ranks.hosted import seats
+from collcheck.ranks.hosted import places
 from collcheck.ranks.requests import Exit, Process
 from collcheck.worker.hosted import ROLL
 from collcheck.worker.rank import STACK_SIGNAL
@@ -69,11 +69,13 @@ class Children:
         """What each rank writes to its log when asked."""
         alive, stacks = self._alive(), {}
         for pid, child in list(alive.items()):
-            if hosted := seats(child.process):
+            hosted = places(child.process)
+            # The signal would end a launch command, or be passed on to ranks that are not ready.
+            if hosted or (ROLL in child.process.env and child.process.command):
                 del alive[pid]
                 # These share one log, so they are asked one after another.
-                dumps = {each: _dumps({each: child})[each] for each in {s.pid for s in hosted}}
-                stacks |= {seat.rank: seat.stack_in(dumps[seat.pid]) for seat in hosted}
+                dumps = {each: _dumps({each: child})[each] for each in {p.pid for p in hosted}}
+                stacks |= {place.rank: place.stack_in(dumps[place.pid]) for place in hosted}
         return stacks | {alive[pid].process.ranks[0]: dump for pid, dump in _dumps(alive).items()}
 
     def kill(self) -> list[int]:

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from collcheck.ranks.requests import Process
+from collcheck.targets.target import Target
 from collcheck.worker.hosted import ROLL
 
 _MPIRUN = "mpirun -n {size} {python} {script}"
 
 
-class Seat(NamedTuple):
+class Place(NamedTuple):
     rank: int
     pid: int
     thread: int
@@ -25,12 +26,27 @@ class Seat(NamedTuple):
         return found[1] if found else ""
 
 
-def seats(process: Process) -> list[Seat]:
+def places(process: Process) -> list[Place]:
     """Where the ranks of a process run, as far as they have started. Empty if it is a rank."""
     with suppress(KeyError, OSError):
         lines = Path(process.env[ROLL]).read_text().splitlines()
-        return sorted(Seat(*map(int, line.split())) for line in lines)
+        return sorted(Place(*map(int, line.split())) for line in lines)
     return []
+
+
+def forks_ranks(target: Target) -> bool:
+    """Whether the ranks come from the fork server, and so have its imports."""
+    if target.launcher == "mpirun":
+        return target.options.get("ranks", "").casefold() == "forked"
+    return target.launcher != "spawn"
+
+
+def launch_script(target: Target, assignment: str) -> str:
+    """What each process of the launch command runs, given the file that holds the assignment."""
+    if forks_ranks(target):
+        folder = str(Path(assignment).parent)
+        return f"from collcheck.worker.placeholder import hold\nhold({folder!r})\n"
+    return f"from collcheck.worker.hosted import serve_launched\nserve_launched({assignment!r})\n"
 
 
 def launch_command(template: str | None, size: int, port: str, script: Path) -> list[str]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 
 import collcheck
-from collcheck.ranks.hosted import launch_command
+from collcheck.ranks.hosted import forks_ranks, launch_command, launch_script
 from collcheck.ranks.requests import Inspect, Kill, Launch, Preload, Process, Request, State
 from collcheck.targets.target import Target
 from collcheck.worker.channel import Channel
@@ -93,7 +93,7 @@ class Launcher:
 
     def preload(self, module: str) -> bool:
         """Import a module in the server, for all later worlds. False if there is nothing to do."""
-        if module in self._loaded or self._target.launcher not in ("fork", "threads"):
+        if module in self._loaded or not forks_ranks(self._target):
             return False
         if error := self._ask(Preload(module)).error:
             raise UnavailableError(error)
@@ -130,11 +130,16 @@ class Launcher:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _processes(self, size: int, folder: Path, port: int, seat: Seat | None) -> list[Process]:
+        target = self._target
+        if seat and target.launcher in ("threads", "mpirun"):
+            raise UnavailableError(f"launcher = {target.launcher!r} starts ranks on one host only")
         if seat:
             return [self._process(seat, size, folder, port)]
-        if self._target.launcher in ("threads", "mpirun"):
-            return [self._host(size, folder, port)]
-        return [self._process(Seat(rank, rank, size), size, folder, port) for rank in range(size)]
+        hosts = [self._host(size, folder, port)] if target.launcher in ("threads", "mpirun") else []
+        if hosts and not (target.launcher == "mpirun" and forks_ranks(target)):
+            return hosts
+        seats = [Seat(rank, rank, size) for rank in range(size)]
+        return [*(self._process(seat, size, folder, port) for seat in seats), *hosts]
 
     def _process(self, seat: Seat, size: int, folder: Path, port: int) -> Process:
         rank, assignment = seat.rank, self._assignment(seat, size, folder)
@@ -143,7 +148,7 @@ class Launcher:
         env |= {"LOCAL_RANK": seat.local_rank, "LOCAL_WORLD_SIZE": seat.local_size}
         variables = {name: str(value) for name, value in env.items()} | self._variables(port)
         process = Process([rank], str(self._logs / f"ranks={size}" / f"rank{rank}.log"), variables)
-        if self._target.launcher == "fork":
+        if forks_ranks(self._target):
             process.assignment = assignment
         else:
             process.command = [*python_command("collcheck.worker"), _stored(assignment, folder)]
@@ -163,8 +168,7 @@ class Launcher:
             return process
         script = folder / "collcheck_rank.py"
         script.write_text(
-            f"{_SET_PATH}\nfrom collcheck.worker.hosted import serve_launched\n"
-            f"serve_launched({_stored(assignment, folder)!r})\n"
+            f"{_SET_PATH}\n{launch_script(self._target, _stored(assignment, folder))}"
         )
         try:
             process.command = launch_command(options.get("command"), size, str(port), script)

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from collcheck.ranks.children import Children
 from collcheck.ranks.requests import Inspect, Kill, Launch, Preload, Process, Request, State
-from collcheck.worker import hosted, rank
+from collcheck.worker import hosted, placeholder, rank
 from collcheck.worker.channel import Channel
 
 
@@ -65,11 +65,14 @@ def _preload(module: str) -> str:
 def _become(process: Process) -> None:
     if process.assignment is None:
         os.execvp(process.command[0], process.command)
-    rank.prepare_process(process.assignment.local_size)
-    if process.assignment.target.launcher == "threads":
-        hosted.serve_threads(process.assignment)
-    else:
-        rank.serve(process.assignment)
+    assignment = process.assignment
+    rank.prepare_process(assignment.local_size)
+    if assignment.target.launcher == "threads":
+        hosted.serve_threads(assignment)
+        return
+    if assignment.target.launcher == "mpirun":
+        placeholder.take_over(os.path.dirname(assignment.supervisor), assignment.rank)
+    rank.serve(assignment)
 
 
 if __name__ == "__main__":

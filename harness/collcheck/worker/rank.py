@@ -84,7 +84,8 @@ def _call(order: Run, context: "Context") -> object:
     sys.path += [folder for folder in order.python_path if folder not in sys.path]
     function, args = pickle.loads(order.pickled)
     try:
-        value = function(context.rank, *args)
+        with context.adapter.scripted():
+            value = function(context.rank, *args)
     except BaseException:
         with suppress(Exception):
             context.adapter.flush()

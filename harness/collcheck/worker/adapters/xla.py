@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from importlib import metadata
 from typing import Any
 
@@ -61,6 +61,9 @@ class XlaAdapter(Adapter):
 
     def flush(self) -> None:
         torch_xla.sync()
+
+    def scripted(self) -> AbstractContextManager[object]:
+        return xla_cpu.collectives_apart()
 
     def synchronize(self) -> None:
         # Not every device of the process: a peer's may already be waiting for our next call.

@@ -6,7 +6,9 @@ only if they run the same compiled program, so one must compile it and the other
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,8 +19,10 @@ RELEASES = ("2.9.",)  # on which the private calls are known to work
 # Nearly every case compiles a graph, and runs it once.
 _QUICK_COMPILATION = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
-    " --xla_cpu_parallel_codegen_split_count=1"
+    " --xla_cpu_parallel_codegen_split_count=1 --xla_cpu_use_fusion_emitters=false"
 )
+_COLLECTIVES = ("all_reduce", "all_gather", "all_to_all", "reduce_scatter")
+_thread = threading.local()
 
 
 def run_threads(size: int, serve: Callable[[int], None]) -> None:
@@ -31,6 +35,8 @@ def run_threads(size: int, serve: Callable[[int], None]) -> None:
     os.environ["XLA_THREAD_POOL_SIZE"] = str(max(16, 4 * size))
     _give_each_thread_a_world()
     _compile_in_turns()
+    for name in _COLLECTIVES:
+        setattr(xm, name, partial(_collective, getattr(xm, name)))
     devices = xm.get_xla_supported_devices()
     for device in devices:
         xm.set_replication(torch.device(device), devices)
@@ -51,6 +57,25 @@ def configure(size: int) -> None:
     """Before the runtime starts. Flags that the user has set come later, and so win."""
     os.environ["CPU_NUM_DEVICES"] = str(size)
     os.environ["XLA_FLAGS"] = f"{_QUICK_COMPILATION} {os.environ.get('XLA_FLAGS', '')}"
+
+
+@contextmanager
+def collectives_apart() -> Iterator[None]:
+    """Give each collective a graph of its own, for code whose other work differs by rank."""
+    _thread.keeps_apart = True
+    try:
+        yield
+    finally:
+        _thread.keeps_apart = False
+
+
+def _collective(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not getattr(_thread, "keeps_apart", False):
+        return stock(*args, **kwargs)
+    torch_xla.sync()
+    result = stock(*args, **kwargs)
+    torch_xla.sync()
+    return result
 
 
 def _give_each_thread_a_world() -> None:

@@ -1,0 +1,46 @@
+"""Who serves a call, and where. Some set-ups hand calls to another backend without a word."""
+
+import sys
+from types import FrameType
+
+from collcheck.spec.cells import Cell, cells, main_size
+from collcheck.world import CellWorld
+
+
+def traced(rank: int, collective: str, size: int) -> tuple[list[str], list[str]]:
+    """The modules whose code a call runs, and the types of device that its tensors end up on."""
+    import torch
+
+    from collcheck.worker.context import api, here
+
+    tensor = torch.ones(4).to(here().device)
+    outputs = [torch.zeros(4).to(here().device) for _ in range(size)]
+    arguments = [outputs, tensor] if collective == "all_gather" else [tensor]
+    function, modules = api(collective), set()
+
+    def note(frame: FrameType, event: str, _: object) -> None:
+        if event == "call":
+            modules.add(frame.f_globals.get("__name__", ""))
+
+    earlier = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        function(*arguments)
+    finally:
+        sys.setprofile(earlier)
+    here().adapter.flush()
+    return sorted(modules), sorted({each.device.type for each in (tensor, *outputs)})
+
+
+@cells("routing", ranks=main_size, collective=["all_reduce", "all_gather"])
+def test_calls_reach_the_intended_module_and_device(world: CellWorld, cell: Cell) -> None:
+    """The module is checked where the target's `options.served_by` names one, or its package."""
+    name, intended = cell["collective"], world.target.options.get("served_by")
+    device = world.target.device.partition(":")[0]
+    for rank, (modules, devices) in enumerate(world.attempt(traced, name, world.size)):
+        message = f"on rank {rank} the tensors of {name} are on {', '.join(devices)}, not {device}"
+        world.require(devices == [device], "world.device", message)
+        if intended:
+            is_served = any(f"{module}.".startswith(f"{intended}.") for module in modules)
+            message = f"on rank {rank} {name} never entered {intended}, only {', '.join(modules)}"
+            world.require(is_served, "world.served", message)

@@ -1,0 +1,1 @@
+from torchacc.dist import backend  # noqa: F401
