@@ -29,15 +29,23 @@ _QUICK_STEP = 23  # a prime, so that the sample does not fall in step with an ax
 @click.option(
     "--alarm-tier", default="smoke", metavar=_TIER, help="Where to look for false alarms."
 )
+@click.option("--leap", is_flag=True, help="Try all tiers' likely cells first. Understates smoke.")
 @click.option("--list", "lists", is_flag=True, help="List the faults and variants, and run none.")
 @run_options("select", "seed")
 def command(
-    quick: bool, only: Sequence[str], tier: str, alarm_tier: str, lists: bool, **given: Any
+    quick: bool,
+    leap: bool,
+    only: Sequence[str],
+    tier: str,
+    alarm_tier: str,
+    lists: bool,
+    **given: Any,
 ) -> int:
     """Test the suite itself, on a backend with known faults."""
     tier = choose(tier, list(TIERS), "tier", "--tier")
     alarm_tier = choose(alarm_tier, list(TIERS), "tier", "--alarm-tier")
-    scope = Scope(tier, read_settings({**given, "target": ["gloo"]}).seed, tuple(given["select"]))
+    seed = read_settings({**given, "target": ["gloo"]}).seed
+    scope = Scope(tier, seed, tuple(given["select"]), leap)
     check_selection(reference_settings(tier, scope.seed, scope.select))
     names = _named(only)
     faults = [f for f in (QUICK_FAULTS if quick and not only else FAULTS) if f.name in names]

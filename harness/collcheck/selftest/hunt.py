@@ -1,7 +1,7 @@
 """Hunting a fault from tier to tier, and checking that a legal backend raises no alarm."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -35,18 +35,16 @@ class Scope:
     tier: str  # the highest in which a fault is hunted
     seed: int = 0
     select: tuple[str, ...] = ()
+    leaps: bool = False  # every tier's likely cells run before any tier's others
 
 
 @dataclass
 class Hunt:
     fault: Fault
-    tried: list[str] = field(default_factory=list)  # tiers; all but a catch's were run to the end
+    tiers: Sequence[str]  # if it was not caught, every cell of these has run
+    caught_in: str | None = None
     cell: str | None = None
     breach: Breach | None = None
-
-    @property
-    def caught_in(self) -> str | None:
-        return self.tried[-1] if self.breach else None
 
 
 @dataclass
@@ -61,18 +59,16 @@ class Control:
 
 
 def hunt(rig: Rig, fault: Fault, scope: Scope) -> Hunt:
-    found, tiers = Hunt(fault), list(TIERS)
-    for tier in tiers[tiers.index(fault.first_tier) : tiers.index(scope.tier) + 1]:
-        found.tried.append(tier)
+    names = list(TIERS)
+    tiers = names[names.index(fault.first_tier) : names.index(scope.tier) + 1]
+    for tier, plan in _rounds(fault, tiers, scope):
         settings = reference_settings(tier, scope.seed, scope.select)
-        plan = sorted(_plan(tier, scope.select), key=lambda each: _unlikeliness(fault, each[0]))
         for result in rig.results([fault], settings, plan, fault.stalls):
             if result.is_new_failure:
                 # A case can break several rules; an explanation goes with the wrong values.
                 explained = [breach for breach in result.breaches if breach.cause_kind]
-                found.cell, found.breach = result.id, (explained or result.breaches)[0]
-                return found
-    return found
+                return Hunt(fault, tiers, tier, result.id, (explained or result.breaches)[0])
+    return Hunt(fault, tiers)
 
 
 def control(name: str, variants: Sequence[Variant], tier: str, scope: Scope, step: int) -> Control:
@@ -88,6 +84,17 @@ def control(name: str, variants: Sequence[Variant], tier: str, scope: Scope, ste
             elif result.cut_short:
                 found.unfinished.append(result)
     return found
+
+
+def _rounds(fault: Fault, tiers: Sequence[str], scope: Scope) -> Iterator[tuple[str, Plan]]:
+    postponed = []
+    for tier in tiers:
+        plan = sorted(_plan(tier, scope.select), key=lambda each: _unlikeliness(fault, each[0]))
+        likely = sum(not _unlikeliness(fault, cell)[0] for cell, _ in plan)
+        edge = likely if scope.leaps else len(plan)
+        yield tier, plan[:edge]
+        postponed.append((tier, plan[edge:]))
+    yield from postponed
 
 
 @cache
@@ -106,5 +113,5 @@ def _unlikeliness(fault: Fault, cell: Cell) -> tuple[int, ...]:
     if not all(agree):
         return (2, cell.ranks)
     if cell["collective"] is None:
-        return (1, cell.suite != "world", cell.ranks)
+        return (int(cell.suite != "world"), 2, cell.ranks)
     return (0, fault.kind not in _LIKELY_SUITES.get(cell.suite, ()), -len(agree), -cell.ranks)

@@ -34,8 +34,8 @@ def grade(hunt: Hunt) -> Literal["right", "missed", "wrong"] | None:
 def show_hunt(hunt: Hunt) -> str:
     fault = hunt.fault
     if hunt.breach is None:
-        fate = f"SURVIVED {', '.join(hunt.tried)}"
-        fate = fate if hunt.tried else f"not tried: needs the {fault.first_tier} tier's sizes"
+        fate = f"SURVIVED {', '.join(hunt.tiers)}"
+        fate = fate if hunt.tiers else f"not tried: needs the {fault.first_tier} tier's sizes"
         return _COLUMNS.format(fault.kind, fault.name, fate, "", "", "").rstrip()
     explanation = hunt.breach.cause_kind or (INEXPLICABLE if fault.causes else "-")
     explanation += {"missed": " (missed)", "wrong": " (WRONG)"}.get(grade(hunt) or "", "")
@@ -54,7 +54,7 @@ def show_control(control: Control) -> str:
 
 def hunt_figures(hunts: Sequence[Hunt], tier: str, is_sample: bool) -> list[Figure]:
     """A share is held to its target only where the faults are a fair sample."""
-    tried = [hunt for hunt in hunts if hunt.tried]
+    tried = [hunt for hunt in hunts if hunt.tiers]
     caught = sum(hunt.breach is not None for hunt in tried)
     grades = [grade(hunt) for hunt in hunts]
     right, wrong = grades.count("right"), grades.count("wrong")

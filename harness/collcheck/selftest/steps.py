@@ -34,6 +34,7 @@ class Transfer(Protocol):
 
     call: Call
     is_finished: bool
+    source: int  # of a received message
 
     def has_arrived(self) -> bool: ...
 

@@ -122,7 +122,7 @@ class ReferenceGroup(_ProcessGroup):  # type: ignore[misc]
     reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
 
     def _call(self, entry: str, inputs: Tensors, outputs: Tensors, opts: Any) -> Call:
-        call = Call(self._place, entry, list(inputs), list(outputs))
+        call = Call(self._place, entry, inputs, outputs)
         call.root = getattr(opts, "rootRank", None)
         call.is_async = getattr(opts, "asyncOp", False)
         if hasattr(opts, "reduceOp"):

@@ -2,8 +2,23 @@
 
 import numpy as np
 
-from collcheck.selftest import effects
+from collcheck.selftest import effects, steps
+from collcheck.selftest.call import Call
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
+from collcheck.spec.dtypes import Array
+
+
+_OWN_FIRST = effects.with_parts(lambda call, parts: parts[call.rank :] + parts[: call.rank])
+
+
+def _times_float32_reciprocal(call: Call, parts: list[Array]) -> Array:
+    return steps.scaled(np.sum(parts, axis=0), float(np.float32(1 / call.size)))
+
+
+def _max_keeping_own_zero(call: Call, parts: list[Array]) -> Array:
+    result, own = steps.combine(call, parts), parts[call.rank]
+    return np.where(own == result, own, result)
+
 
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
@@ -26,6 +41,22 @@ FAULTS = [
     Fault("bfloat16_premul_zero", "bfloat16 PREMUL_SUM reads its factor as 0",
           When(dtype="bfloat16", op="PREMUL_SUM"), effects.with_call(factor=lambda c: 0.0), 4,
           INEXPLICABLE),
+    Fault("premul_drops_sign", "PREMUL_SUM takes its factor's magnitude",
+          When("reduce", op="PREMUL_SUM"), effects.with_call(factor=lambda c: abs(c.factor)), 4,
+          INEXPLICABLE),
+    Fault("large_product_sums", "The path for 512 KiB and more takes PRODUCT for SUM",
+          When("all_reduce", op="PRODUCT", test=lambda c: c.bytes >= 1 << 19),
+          effects.as_op("SUM"), 4, "other_op"),
+    Fault("async_avg_undivided", "An asynchronous AVG in reduce_scatter is never divided",
+          When("reduce_scatter", op="AVG", test=lambda c: c.is_async), effects.as_op("SUM"), 4,
+          "other_op wrong_divisor"),
+    Fault("subgroup_min_is_max", "In a sub-group, reduce takes MIN for MAX",
+          When("reduce", op="MIN", test=lambda c: c.place.is_subgroup), effects.as_op("MAX"), 4,
+          "other_op"),
+    Fault("complex_product_by_parts", "reduce multiplies real and imaginary parts separately",
+          When("reduce", "complex64", "PRODUCT"), effects.viewed_as("float32"), 4, INEXPLICABLE),
+    Fault("bfloat16_max_by_bits", "bfloat16 MAX compares the bits as integers",
+          When("reduce_scatter", "bfloat16", "MAX"), effects.viewed_as("int16"), 4, INEXPLICABLE),
 
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
@@ -44,6 +75,22 @@ FAULTS = [
           When("all_gather", "float32"),
           effects.with_result(lambda r: np.where(np.abs(r) < 2.0**-126, r * 0, r)), 5,
           INEXPLICABLE),
+    Fault("send_quiets_nan", "A message loses the sign and payload of a NaN",
+          When("recv", "float64"), effects.with_result(lambda r: np.where(r != r, np.nan, r)), 5,
+          INEXPLICABLE),
+    Fault("max_starts_above_least", "int32 MAX starts from -INT_MAX, one above the least value",
+          When("all_reduce", "int32", "MAX"),
+          effects.with_result(lambda r: np.maximum(r, 1 - 2**31)), 5, INEXPLICABLE),
+    Fault("max_loses_ties", "MAX gives 0 where two ranks hold the same value",
+          When("all_reduce", "float32", "MAX"),
+          effects.folding(lambda a, b: np.where(a == b, 0, np.maximum(a, b))), 5, INEXPLICABLE),
+    Fault("zero_input_skipped", "A rank whose input is all zeros is left out of a PRODUCT",
+          When("all_reduce", op="PRODUCT"),
+          effects.with_parts(lambda c, parts: [p for p in parts if p.any()] or parts), 5,
+          "rank_left_out"),
+    Fault("float16_overflow_clamped", "float16 SUM clamps an overflow to the largest value",
+          When("reduce_scatter_single", "float16", "SUM"),
+          effects.with_result(lambda r: np.clip(r, -65504, 65504)), 5, INEXPLICABLE),
 
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -56,14 +103,30 @@ FAULTS = [
           effects.computed_in("bfloat16"), 6, "narrower_type"),
     Fault("bfloat16_truncates", "bfloat16 sums are truncated",
           When(dtype="bfloat16", op="SUM"), effects.truncating(), 6, "truncated"),
+    Fault("int32_max_in_float32", "int32 MAX is computed in float32",
+          When("reduce_scatter", "int32", "MAX"), effects.computed_in("float32"), 6,
+          "narrower_type"),
+    Fault("factor_in_float32", "float64 PREMUL_SUM keeps its factor as float32",
+          When("all_reduce", "float64", "PREMUL_SUM"),
+          effects.with_call(factor=lambda c: float(np.float32(c.factor))), 6, INEXPLICABLE),
+    Fault("reciprocal_in_float32", "float64 AVG multiplies by 1/n as float32",
+          When("reduce", "float64", "AVG"), {"combine": _times_float32_reciprocal}, 6,
+          INEXPLICABLE),
+    Fault("float32_product_truncates", "float32 PRODUCT is truncated",
+          When("reduce", "float32", "PRODUCT"), effects.truncating(), 6, "truncated"),
 
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
-          When("all_reduce", "float32", "SUM"),
-          effects.with_parts(lambda c, parts: parts[c.rank :] + parts[: c.rank]), 13),
+          When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
     Fault("one_rank_widens", "Rank 0 alone keeps float16 sums in float32",
           When("all_reduce", "float16", "SUM", lambda c: c.rank == 0),
           effects.computed_in("float32"), 13),
     Fault("last_rank_misses_first", "The last rank's int32 PRODUCT leaves out rank 0",
           When("all_reduce", "int32", "PRODUCT", lambda c: c.is_last_rank and c.size > 1),
           effects.with_parts(lambda c, parts: parts[1:]), 13, "rank_left_out"),
+    Fault("large_sums_disagree", "From 256 KiB, each rank starts a sum from its own data",
+          When("all_reduce", op="SUM", test=lambda c: c.bytes >= 1 << 18), _OWN_FIRST, 13),
+    Fault("coalesced_products_disagree", "Each rank starts a coalesced PRODUCT from its own data",
+          When("all_reduce_coalesced", op="PRODUCT"), _OWN_FIRST, 13),
+    Fault("max_zero_signs_disagree", "MAX of 0.0 and -0.0 keeps each rank's own sign",
+          When("all_reduce", "float32", "MAX"), {"combine": _max_keeping_own_zero}, 13),
 ]  # fmt: skip

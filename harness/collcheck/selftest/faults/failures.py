@@ -1,5 +1,6 @@
 """Kinds 14 and 15: refusals, hangs and crashes."""
 
+import atexit
 import signal
 
 from collcheck.selftest import effects, steps
@@ -33,6 +34,12 @@ def _is_uneven(call: Call) -> bool:
     return len({tensor.numel() for tensor in call.outputs}) > 1
 
 
+def _crash_on_first_barrier(call: Call) -> None:
+    if call.place.memory.setdefault("first", call.entry) == "barrier":
+        effects.crashing()["admit"]()
+    steps.admit(call)
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -45,6 +52,13 @@ FAULTS = [
     Fault("float_band_accepted", "all_reduce applies BAND to the bits of float32",
           When("all_reduce", "float32", "BAND"),
           {"admit": lambda call: None, **effects.viewed_as("int32")}, 14),
+    Fault("stacked_output_refused", "all_gather_single refuses a stacked output",
+          When("all_gather_single", test=lambda c: c.outputs[0].dim() > c.inputs[0].dim() > 0),
+          effects.refusing("invalid tensor size"), 14),
+    Fault("large_reduce_refused", "reduce refuses more than 1 MiB",
+          When("reduce", test=lambda c: c.bytes > 1 << 20), effects.refusing("too large"), 14),
+    Fault("subgroup_gather_refused", "gather is refused in sub-groups",
+          When("gather", test=lambda c: c.place.is_subgroup), effects.refusing("no such group"), 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -58,4 +72,13 @@ FAULTS = [
     Fault("teardown_crashes", "Rank 1 crashes while it destroys the world",
           When("destroy", test=lambda c: c.rank == 1 and not c.place.is_subgroup),
           effects.crashing(), 15),
+    Fault("subgroup_teardown_crashes", "Destroying a sub-group crashes",
+          When("destroy", test=lambda c: c.place.is_subgroup), effects.crashing(), 15),
+    Fault("exit_crashes", "Rank 0 aborts as its interpreter exits",
+          When("init", test=lambda c: c.rank == 0),
+          {"admit": lambda call: atexit.register(effects.crashing(by=signal.SIGABRT)["admit"])}, 15),
+    Fault("own_message_crashes", "isend to oneself crashes",
+          When("send", test=lambda c: c.is_root), effects.crashing(), 15),
+    Fault("barrier_first_crashes", "barrier crashes if it is a group's first call",
+          When(), {"admit": _crash_on_first_barrier}, 15),
 ]  # fmt: skip

@@ -3,6 +3,7 @@
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
+from collcheck.spec.dtypes import Array
 
 
 def _is_strided(tensor: Tensor) -> bool:
@@ -25,6 +26,16 @@ def _is_plain(call: Call) -> bool:
     return all(not t.is_sparse and t.is_contiguous() for t in call.tensors)
 
 
+def _rebind_outputs(call: Call) -> None:
+    steps.admit(call)
+    call.outputs[:] = [tensor.clone() for tensor in call.outputs]
+
+
+def _write_and_flatten(call: Call, tensor: Tensor, values: Array) -> None:
+    steps.write(call, tensor, values)
+    tensor.data = tensor.data.view(-1)
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -45,6 +56,21 @@ FAULTS = [
     Fault("recv_ignores_neg", "recv writes into a neg view without negating",
           When("recv", test=lambda c: c.outputs[0].is_neg()),
           effects.ignoring_lazy_bits("write"), 1, INEXPLICABLE),
+    Fault("int64_strides", "reduce_scatter_single ignores the strides of int64 inputs",
+          When("reduce_scatter_single", "int64", test=_strided_input), effects.reading_flat(), 1,
+          "strides_ignored"),
+    Fault("large_strided_input", "all_gather packs a strided input only below 256 KiB",
+          When("all_gather", test=lambda c: _strided_input(c) and c.bytes >= 1 << 18),
+          effects.reading_flat(), 1, "strides_ignored"),
+    Fault("five_dimensions_strides", "all_reduce reads strided tensors of 5 dimensions as stored",
+          When("all_reduce", test=lambda c: _strided_input(c) and c.inputs[0].dim() > 4),
+          effects.reading_flat(), 1, "strides_ignored"),
+    Fault("only_first_entry_checked", "all_to_all judges a list's layout by its first tensor",
+          When("all_to_all", test=lambda c: _strided_input(c) and not _is_strided(c.inputs[0])),
+          effects.reading_flat(), 1, "strides_ignored"),
+    Fault("subgroup_strides", "In a sub-group, broadcast ignores the receiver's strides",
+          When("broadcast", test=lambda c: c.place.is_subgroup and _strided_output(c)),
+          effects.writing_flat(), 1, "strides_ignored"),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -56,6 +82,14 @@ FAULTS = [
     Fault("misaligned_result_lost", "all_reduce stages a misaligned tensor, and leaves it there",
           When("all_reduce", test=lambda c: _is_plain(c) and c.outputs[0].data_ptr() % 16),
           effects.writing_nothing(), 2, "untouched"),
+    Fault("async_strided_lost", "An asynchronous all_reduce leaves a strided result in a copy",
+          When("all_reduce", test=lambda c: c.is_async and _strided_output(c)),
+          effects.writing_nothing(), 2, "untouched"),
+    Fault("coalesced_third_lost", "all_gather_coalesced copies back two tensors at most",
+          When("all_gather_coalesced", test=lambda c: c.position >= 2),
+          effects.writing_nothing(), 2, "untouched"),
+    Fault("gather_rebinds_list", "gather puts new tensors into the caller's list",
+          When("gather", "float64"), {"admit": _rebind_outputs}, 2),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -69,4 +103,12 @@ FAULTS = [
     Fault("all_to_all_clears_gaps", "all_to_all clears the gaps of a strided output",
           When("all_to_all", test=_strided_output),
           effects.also_zeroing(lambda t: 0, lambda t: t.numel()), 3),
+    Fault("large_input_as_scratch", "all_to_all_single uses an input of 1 MiB as scratch space",
+          When("all_to_all_single", test=lambda c: c.bytes >= 1 << 20),
+          effects.spoiling_inputs(lambda c, values: values[::-1]), 3),
+    Fault("output_flattened", "all_gather_single leaves its output with one dimension",
+          When("all_gather_single", test=_is_plain), {"write": _write_and_flatten}, 3),
+    Fault("large_recv_overrun", "recv rounds more than 4 KiB up to a multiple of 64 bytes",
+          When("recv", test=lambda c: _is_plain(c) and c.bytes > 4096),
+          effects.also_zeroing(lambda t: t.numel(), lambda t: -t.nbytes % 64 // t.itemsize), 3),
 ]  # fmt: skip

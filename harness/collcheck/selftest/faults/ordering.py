@@ -1,8 +1,10 @@
 """Kinds 11 and 12: handles, ordering, and state kept between calls."""
 
+from collections.abc import Callable
+
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call
-from collcheck.selftest.changes import INEXPLICABLE, Fault, When
+from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
 from collcheck.selftest.steps import Route, Transfer
 
 
@@ -26,6 +28,32 @@ def _address(call: Call) -> object:
     return None if call.outputs[0].is_sparse else call.outputs[0].data_ptr()
 
 
+def _take_a_slot(call: Call) -> None:
+    steps.admit(call)
+    taken = call.place.memory.setdefault("slots", set())
+    if call.is_async and len(taken) >= 8:
+        call.outputs = [tensor.clone() for tensor in call.outputs]
+    elif call.is_async:
+        taken.add(id(call))
+
+
+def _free_the_slot(transfer: Transfer) -> None:
+    transfer.finish()
+    transfer.call.place.memory["slots"].discard(id(transfer.call))
+
+
+def _resolve_with_zeros(transfer: Transfer) -> None:
+    transfer.finish()
+    transfer.call.outputs = [tensor.new_zeros(tensor.shape) for tensor in transfer.call.outputs]
+
+
+def _remembering(name: str, key: Callable[[Call], object]) -> Effect:
+    """A cache of plans whose key leaves out one argument."""
+    return effects.with_call(
+        **{name: lambda call: call.place.memory.setdefault(key(call), getattr(call, name))}
+    )
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -40,6 +68,17 @@ FAULTS = [
           "wrong_divisor"),
     Fault("barrier_only_holds_zero", "barrier holds rank 0 alone",
           When("barrier"), {"route": _only_rank_zero_waits}, 11),
+    Fault("subgroup_barrier_passes", "barrier in a sub-group holds nobody",
+          When("barrier", test=lambda c: c.place.is_subgroup), {"wait": _do_nothing}, 11),
+    Fault("barrier_sense_not_reset", "Every second barrier holds nobody",
+          When("barrier", every=2), {"wait": _do_nothing}, 11),
+    Fault("large_wait_returns", "wait() returns at once from 1 MiB of an asynchronous all_reduce",
+          When("all_reduce", test=lambda c: c.is_async and c.bytes >= 1 << 20),
+          {"wait": _do_nothing}, 11, "untouched"),
+    Fault("eight_in_flight", "With more than 8 calls in flight, the later ones are dropped",
+          When("all_reduce"), {"admit": _take_a_slot, "wait": _free_the_slot}, 11, "untouched"),
+    Fault("future_holds_zeros", "all_reduce's future holds a fresh tensor, not the result",
+          When("all_reduce"), {"resolve": _resolve_with_zeros}, 11),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -51,6 +90,17 @@ FAULTS = [
           effects.flipping_a_bit(bit=6), 12, INEXPLICABLE),
     Fault("sequence_number_wraps", "Every 256th broadcast is dropped",
           When("broadcast", every=256), effects.writing_nothing(), 12, "untouched"),
+    Fault("op_cached_by_shape", "reduce keeps the op that it first saw for a dtype and count",
+          When("reduce"), _remembering("op", lambda c: (c.dtype.name, c.count, bool(c.factor))), 12,
+          "other_op"),
+    Fault("factor_cached", "PREMUL_SUM keeps the first factor that it saw",
+          When("reduce_scatter_single", op="PREMUL_SUM"),
+          _remembering("factor", lambda c: c.dtype.name), 12, "none other_op"),
+    Fault("root_cached_by_size", "broadcast keeps the root that it first saw for a size",
+          When("broadcast", test=lambda c: c.count > 1000),
+          _remembering("root", lambda c: (c.count, c.dtype.name)), 12, "wrong_root"),
+    Fault("reduce_scatter_flip_in_200", "One reduce_scatter in 200 flips a bit",
+          When("reduce_scatter", every=200), effects.flipping_a_bit(bit=6), 12, INEXPLICABLE),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

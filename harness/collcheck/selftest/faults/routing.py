@@ -3,6 +3,7 @@
 from collcheck.selftest import effects
 from collcheck.selftest.call import Call
 from collcheck.selftest.changes import Fault, When
+from collcheck.selftest.steps import Transfer
 
 
 def _global_root(call: Call) -> int:
@@ -11,6 +12,11 @@ def _global_root(call: Call) -> int:
 
 def _in_subgroup(call: Call) -> bool:
     return call.place.is_subgroup
+
+
+def _credit_rank_zero(transfer: Transfer) -> None:
+    transfer.finish()
+    transfer.source = 0
 
 
 FAULTS = [
@@ -39,4 +45,17 @@ FAULTS = [
           effects.with_parts(lambda c, parts: parts[:3]), 10, "rank_left_out"),
     Fault("tags_ignored", "Messages pair up in order, whatever their tags",
           When("send recv"), effects.with_call(tag=lambda c: 0), 10, "slots_permuted"),
+    Fault("any_source_names_zero", "recv from any source says that rank 0 sent",
+          When("recv", test=lambda c: c.root is None), {"wait": _credit_rank_zero}, 10),
+    Fault("tags_keep_eight_bits", "Tags are cut to 8 bits",
+          When("send recv"), effects.with_call(tag=lambda c: c.tag % 256), 10, "slots_permuted"),
+    Fault("large_scatter_reversed", "scatter of 64 KiB a rank deals in reverse, unless from rank 0",
+          When("scatter", test=lambda c: c.root and c.bytes >= 1 << 16),
+          effects.with_call(inputs=lambda c: c.inputs[::-1]), 10, "slots_permuted"),
+    Fault("subgroup_slots_reversed", "all_to_all reverses its slots in a group without rank 0",
+          When("all_to_all", test=lambda c: 0 not in c.place.members),
+          effects.with_parts(lambda c, parts: parts[::-1]), 10, "slots_permuted"),
+    Fault("middle_root_twice", "reduce to rank 1 counts it twice on float64",
+          When("reduce", "float64", "SUM", lambda c: c.root == 1),
+          effects.with_parts(lambda c, parts: [*parts, parts[1]]), 10, "rank_counted_twice"),
 ]  # fmt: skip
