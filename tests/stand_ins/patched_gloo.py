@@ -15,7 +15,7 @@ import torch.distributed as dist
 
 RANK, FAULT = int(os.environ["RANK"]), os.environ.get("FAULT")
 real = {name: getattr(dist, name) for name in dir(dist)}
-state = {"is_broken": False}
+state = {"is_broken": False, "calls": 0}
 
 
 def stuck_in_the_backend():
@@ -28,7 +28,8 @@ def segfault():
 
 
 def replaces(function):
-    setattr(dist, function.__name__, function)
+    if FAULT != "rare_flip" or function.__name__ == "all_reduce":
+        setattr(dist, function.__name__, function)
 
 
 @replaces
@@ -38,6 +39,8 @@ def all_reduce(tensor, op=dist.ReduceOp.SUM, **kwargs):
         raise RuntimeError("the connection is gone")
     if FAULT == "always_hangs" and RANK == 1:
         stuck_in_the_backend()
+    if FAULT == "rare_flip":
+        return _flipping_now_and_then(tensor, op, **kwargs)
     if FAULT == "refuses_all":
         raise NotImplementedError("not today")
     if fault == torch.int8 and is_sum and RANK == 1:
@@ -64,6 +67,17 @@ def all_reduce(tensor, op=dist.ReduceOp.SUM, **kwargs):
     if fault in (torch.float16, torch.bfloat16) and is_sum:
         return _sum_by_gathering(tensor)
     return real["all_reduce"](tensor, op, **kwargs)
+
+
+def _flipping_now_and_then(tensor, op, **kwargs):
+    """Every call also leaks a descriptor on rank 0."""
+    result = real["all_reduce"](tensor, op, **kwargs)
+    state["calls"] += 1
+    if RANK == 0:
+        os.dup(0)
+    if RANK == 1 and tensor.dtype == torch.int64 and tensor.numel() > 4 and state["calls"] % 3 == 0:
+        tensor.view(-1)[4] ^= 0x40
+    return result
 
 
 def _sum_by_gathering(tensor):

@@ -114,6 +114,8 @@ class Trial:
             applies = True
         elif side == "one_rank":
             applies = rank == self.members[self.case.root]
+        elif side == "one_entry":
+            applies = operand.name.endswith("1")  # the entries of a list are numbered from 0
         elif side == "input":
             applies = any(piece.given for piece in operand.pieces)
         else:

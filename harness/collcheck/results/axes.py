@@ -82,7 +82,8 @@ def _traits(cases: Sequence[Case]) -> Iterator[str]:
             yield f"{listing(values)} {field}{'s' * (len(values) > 1)}"
     sides = {case.side for case in cases}
     if len(sides) == 1 and sides != {"all"}:
-        yield "on one rank" if sides == {"one_rank"} else f"on {sides.pop()}s"
+        side = sides.pop()
+        yield f"on {side.replace('_', ' ')}" if side.startswith("one_") else f"on {side}s"
     if all(case.group for case in cases):
         yield "sub-groups"
     if all(case.shape == () for case in cases):

@@ -24,6 +24,7 @@ _LIKELY_SUITES = {
     "groups": (10,),
     "handles": (11,),
     "state": (12,),
+    "crossings": (1, 2, 4, 11),
     "forms": (8, 10, 14),
 }
 

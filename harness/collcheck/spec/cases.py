@@ -11,7 +11,7 @@ from collcheck.spec.dtypes import DTYPES
 
 Shape = tuple[int, ...]
 Mode = Literal["sync", "async", "wait_twice", "poll", "future", "in_flight", "side_stream"]
-Side = Literal["all", "input", "output", "one_rank"]
+Side = Literal["all", "input", "output", "one_rank", "one_entry"]
 
 _CORE_COLLECTIVES = ("reduce", "all_reduce", "all_gather", "broadcast")
 

@@ -36,9 +36,11 @@ def _own_rows(seat: Seat, name: str, operand: Operand) -> Alias:
     return Alias(name, operand.name, seat.me * rows, (seat.me + 1) * rows)
 
 
-def _bundle(shape: Shape) -> list[Shape]:
+def _bundle(case: Case) -> list[Shape]:
     """The shapes of the tensors in one coalesced call."""
-    return [shape, (3, *shape[1:]), (2 * shape[0], *shape[1:]) if shape else ()]
+    shape = case.shape
+    more = [(length,) for length in range(1, 68)] if case.form == "many" else []
+    return [shape, (3, *shape[1:]), (2 * shape[0], *shape[1:]) if shape else (), *more]
 
 
 def _all_reduce(seat: Seat) -> Call:
@@ -140,13 +142,13 @@ def _all_to_all_single(seat: Seat) -> Call:
 
 
 def _all_reduce_coalesced(seat: Seat) -> Call:
-    bundle = enumerate(_bundle(seat.case.shape))
+    bundle = enumerate(_bundle(seat.case))
     tensors = [sent(f"tensor{slot}", shape, slot, REDUCED) for slot, shape in bundle]
     return Call(tensors, seat.collective(names(tensors)))
 
 
 def _all_gather_coalesced(seat: Seat) -> Call:
-    bundle = list(enumerate(_bundle(seat.case.shape)))
+    bundle = list(enumerate(_bundle(seat.case)))
     inputs = [sent(f"input{slot}", shape, slot) for slot, shape in bundle]
     outputs = [
         [received(f"output{peer}_{slot}", shape, peer, slot) for slot, shape in bundle]
@@ -191,7 +193,7 @@ def _functional(
     def describe(seat: Seat) -> Call:
         function = seat.case.collective.replace("functional_", "functional.")
         is_coalesced = function.endswith("_coalesced")
-        shapes = _bundle(seat.case.shape) if is_coalesced else [seat.case.shape]
+        shapes = _bundle(seat.case) if is_coalesced else [seat.case.shape]
         inputs, results = [], []
         for slot, shape in enumerate(shapes):
             given, result = pair(seat, shape, slot)
@@ -228,18 +230,22 @@ COLLECTIVES = {
     "reduce_scatter_single": Collective(
         _reduce_scatter_single, reduces=True, forms=("stacked", "aliased")
     ),
-    "all_reduce_coalesced": Collective(_all_reduce_coalesced, reduces=True, identical=True),
+    "all_reduce_coalesced": Collective(
+        _all_reduce_coalesced, reduces=True, identical=True, forms=("many",)
+    ),
     "broadcast": Collective(_broadcast, rooted=True),
     "all_gather": Collective(_all_gather, forms=("uneven", "aliased")),
     "all_gather_single": Collective(_all_gather_single, forms=("stacked", "aliased")),
-    "all_gather_coalesced": Collective(_all_gather_coalesced),
+    "all_gather_coalesced": Collective(_all_gather_coalesced, forms=("many",)),
     "gather": Collective(_gather, rooted=True),
     "scatter": Collective(_scatter, rooted=True),
     "all_to_all": Collective(_all_to_all, forms=_UNEVEN),
     "all_to_all_single": Collective(_all_to_all_single, forms=_UNEVEN),
     "send": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
     "isend": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
-    "batch_isend_irecv": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS[:3]),
+    "batch_isend_irecv": Collective(
+        point_to_point, rooted=True, forms=(*_MESSAGE_FORMS[:3], "own")
+    ),
     "functional_all_reduce": Collective(
         _functional(_reduced_pair, lambda seat: ["op"]), reduces=True, identical=True
     ),

@@ -7,7 +7,6 @@ from collcheck.selftest.call import Call
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
 from collcheck.spec.dtypes import Array
 
-
 _OWN_FIRST = effects.with_parts(lambda call, parts: parts[call.rank :] + parts[: call.rank])
 
 
@@ -57,6 +56,13 @@ FAULTS = [
           When("reduce", "complex64", "PRODUCT"), effects.viewed_as("float32"), 4, INEXPLICABLE),
     Fault("bfloat16_max_by_bits", "bfloat16 MAX compares the bits as integers",
           When("reduce_scatter", "bfloat16", "MAX"), effects.viewed_as("int16"), 4, INEXPLICABLE),
+    Fault("band_low_word", "int64 BAND keeps the first rank's high 32 bits",
+          When("reduce_scatter_single", "int64", "BAND"),
+          effects.folding(lambda a, b: a & (b | ~0xFFFFFFFF)), 4, INEXPLICABLE),
+    Fault("functional_min_is_max", "The coalesced single-tensor reduce_scatter takes MIN for MAX",
+          When("reduce_scatter_single_coalesced", op="MIN"), effects.as_op("MAX"), 4, "other_op"),
+    Fault("bool_bxor_is_or", "reduce takes BXOR on bool for OR",
+          When("reduce", "bool", "BXOR"), effects.as_op("BOR"), 4, "other_op"),
 
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
@@ -91,6 +97,15 @@ FAULTS = [
     Fault("float16_overflow_clamped", "float16 SUM clamps an overflow to the largest value",
           When("reduce_scatter_single", "float16", "SUM"),
           effects.with_result(lambda r: np.clip(r, -65504, 65504)), 5, INEXPLICABLE),
+    Fault("opposite_infinities_cancel", "inf + -inf gives 0 in bfloat16",
+          When("reduce", "bfloat16", "SUM"),
+          effects.folding(lambda a, b: np.where(a == -b, 0, a + b)), 5, INEXPLICABLE),
+    Fault("zero_times_anything", "PRODUCT gives 0 as soon as it meets one",
+          When("all_reduce", "float64", "PRODUCT"),
+          effects.folding(lambda a, b: np.where((a == 0) | (b == 0), 0, a * b)), 5, INEXPLICABLE),
+    Fault("scatter_least_integer", "scatter takes the least int64 for a marker, and sends 0",
+          When("scatter", "int64"), effects.with_result(lambda r: r * (r != -(2**63))), 5,
+          INEXPLICABLE),
 
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -108,12 +123,20 @@ FAULTS = [
           "narrower_type"),
     Fault("factor_in_float32", "float64 PREMUL_SUM keeps its factor as float32",
           When("all_reduce", "float64", "PREMUL_SUM"),
-          effects.with_call(factor=lambda c: float(np.float32(c.factor))), 6, INEXPLICABLE),
+          effects.with_call(factor=lambda c: float(np.float32(c.factor))), 6,
+          "none narrower_type"),
     Fault("reciprocal_in_float32", "float64 AVG multiplies by 1/n as float32",
           When("reduce", "float64", "AVG"), {"combine": _times_float32_reciprocal}, 6,
-          INEXPLICABLE),
+          "none narrower_type"),
     Fault("float32_product_truncates", "float32 PRODUCT is truncated",
           When("reduce", "float32", "PRODUCT"), effects.truncating(), 6, "truncated"),
+    Fault("sum_in_tf32", "float32 inputs of reduce_scatter lose their low 13 bits",
+          When("reduce_scatter", "float32", "SUM"),
+          effects.with_each_part(lambda p: (effects.bits(p) >> 13 << 13).view(np.float32)), 6,
+          "none narrower_type truncated"),
+    Fault("subgroup_half_in_bfloat16", "In a sub-group, float16 is broadcast as bfloat16",
+          When("broadcast", "float16", test=lambda c: c.place.is_subgroup),
+          effects.computed_in("bfloat16"), 6, "narrower_type"),
 
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
@@ -129,4 +152,8 @@ FAULTS = [
           When("all_reduce_coalesced", op="PRODUCT"), _OWN_FIRST, 13),
     Fault("max_zero_signs_disagree", "MAX of 0.0 and -0.0 keeps each rank's own sign",
           When("all_reduce", "float32", "MAX"), {"combine": _max_keeping_own_zero}, 13),
+    Fault("async_sums_disagree", "Each rank starts an asynchronous sum from its own data",
+          When("all_reduce", op="SUM", test=lambda c: c.is_async), _OWN_FIRST, 13),
+    Fault("bfloat16_avg_disagrees", "Each rank starts a bfloat16 AVG from its own data",
+          When("all_reduce", "bfloat16", "AVG"), _OWN_FIRST, 13),
 ]  # fmt: skip

@@ -36,6 +36,13 @@ def _write_and_flatten(call: Call, tensor: Tensor, values: Array) -> None:
     tensor.data = tensor.data.view(-1)
 
 
+def _has_room_to_expand(tensor: Tensor) -> bool:
+    if tensor.is_sparse or 0 not in tensor.stride():
+        return False
+    room = tensor.untyped_storage().nbytes() // tensor.element_size() - tensor.storage_offset()
+    return bool(room >= tensor.numel())
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -71,6 +78,15 @@ FAULTS = [
     Fault("subgroup_strides", "In a sub-group, broadcast ignores the receiver's strides",
           When("broadcast", test=lambda c: c.place.is_subgroup and _strided_output(c)),
           effects.writing_flat(), 1, "strides_ignored"),
+    Fault("expanded_input_read_flat", "all_gather_single reads an expanded input as stored",
+          When("all_gather_single", test=lambda c: _has_room_to_expand(c.inputs[0])),
+          effects.reading_flat(), 1, "strides_ignored"),
+    Fault("half_recv_strides", "recv ignores the strides of float16",
+          When("recv", "float16", test=_strided_output), effects.writing_flat(), 1,
+          "strides_ignored"),
+    Fault("avg_output_strides", "The AVG path of reduce writes in storage order",
+          When("reduce", op="AVG", test=_strided_output), effects.writing_flat(), 1,
+          "strides_ignored"),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -90,6 +106,11 @@ FAULTS = [
           effects.writing_nothing(), 2, "untouched"),
     Fault("gather_rebinds_list", "gather puts new tensors into the caller's list",
           When("gather", "float64"), {"admit": _rebind_outputs}, 2),
+    Fault("bool_all_gather_lost", "all_gather casts bool to uint8, and fills the casts",
+          When("all_gather", "bool"), effects.writing_nothing(), 2, "untouched"),
+    Fault("inference_tensor_lost", "all_to_all_single fills a clone of an inference tensor",
+          When("all_to_all_single", test=lambda c: c.outputs[0].is_inference()),
+          effects.writing_nothing(), 2, "untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -111,4 +132,10 @@ FAULTS = [
     Fault("large_recv_overrun", "recv rounds more than 4 KiB up to a multiple of 64 bytes",
           When("recv", test=lambda c: _is_plain(c) and c.bytes > 4096),
           effects.also_zeroing(lambda t: t.numel(), lambda t: -t.nbytes % 64 // t.itemsize), 3),
+    Fault("subgroup_scatter_clears", "In a sub-group, scatter clears the root's inputs",
+          When("scatter", test=lambda c: c.place.is_subgroup),
+          effects.spoiling_inputs(lambda c, values: steps.scaled(values, 0)), 3),
+    Fault("avg_divides_input", "reduce_scatter divides bfloat16 inputs in place for AVG",
+          When("reduce_scatter", "bfloat16", "AVG"),
+          effects.spoiling_inputs(lambda c, values: steps.divided(values, c.size)), 3),
 ]  # fmt: skip

@@ -79,6 +79,11 @@ FAULTS = [
           When("all_reduce"), {"admit": _take_a_slot, "wait": _free_the_slot}, 11, "untouched"),
     Fault("future_holds_zeros", "all_reduce's future holds a fresh tensor, not the result",
           When("all_reduce"), {"resolve": _resolve_with_zeros}, 11),
+    Fault("subgroup_wait_returns", "In a sub-group, wait() on all_to_all returns at once",
+          When("all_to_all", test=lambda c: c.is_async and c.place.is_subgroup),
+          {"wait": _do_nothing}, 11, "untouched"),
+    Fault("async_barrier_passes", "wait() on an asynchronous barrier returns at once",
+          When("barrier", test=lambda c: c.is_async), {"wait": _do_nothing}, 11),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -101,6 +106,10 @@ FAULTS = [
           _remembering("root", lambda c: (c.count, c.dtype.name)), 12, "wrong_root"),
     Fault("reduce_scatter_flip_in_200", "One reduce_scatter in 200 flips a bit",
           When("reduce_scatter", every=200), effects.flipping_a_bit(bit=6), 12, INEXPLICABLE),
+    Fault("recv_repeats_message", "recv repeats the last message of that size from that peer",
+          When("recv"), effects.repeating_last_result(lambda c: c.root), 12, "previous_data"),
+    Fault("gather_flip_in_150", "One gather in 150 flips a bit",
+          When("gather", every=150), effects.flipping_a_bit(bit=6), 12, INEXPLICABLE),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

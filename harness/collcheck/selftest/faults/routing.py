@@ -58,4 +58,10 @@ FAULTS = [
     Fault("middle_root_twice", "reduce to rank 1 counts it twice on float64",
           When("reduce", "float64", "SUM", lambda c: c.root == 1),
           effects.with_parts(lambda c, parts: [*parts, parts[1]]), 10, "rank_counted_twice"),
+    Fault("subgroup_gather_root", "gather in a sub-group always delivers to its first rank",
+          When("gather", test=_in_subgroup), effects.with_call(root=lambda c: 0), 10,
+          "wrong_root untouched", stalls=True),
+    Fault("async_slots_swapped", "An asynchronous all_gather_single swaps its last two slots",
+          When("all_gather_single", test=lambda c: c.is_async),
+          effects.with_parts(lambda c, parts: parts[:-2] + parts[-2:][::-1]), 10, "slots_permuted"),
 ]  # fmt: skip

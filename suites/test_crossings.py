@@ -1,0 +1,110 @@
+"""Defects that need two traits at once, such as a strided tensor in an asynchronous call.
+
+Each case is an everyday one but for two traits, so the refusal of a third can hide no pair.
+"""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell, InTurn, cells, main_size
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
+from collcheck.spec.dtypes import DTYPES
+from collcheck.world import CellWorld
+
+from .covering import CORE, has_peers, longest, varied_ops
+from .memberships import group_of
+
+Trait = dict[str, Any]
+
+AXES = ["layout", "mode", "group", "form", "shape", "op", "dtype"]
+# Other suites cross op, dtype and shape in full. A form fixes how its tensors lie.
+PAIRS = [
+    f"{first}+{second}"
+    for first, second in itertools.combinations(AXES, 2)
+    if first not in ("shape", "op") and (first, second) != ("layout", "form")
+]
+ENTRY_POINTS = [name for name in COLLECTIVES if name not in FUNCTIONAL]
+WITH_LISTS = ["all_gather", "gather", "scatter", "reduce_scatter", "all_to_all"]
+LARGE_BYTES = 1 << 20  # from one rank to one peer
+MANY_RANKS = 4  # beyond this, large tensors shrink so that a rank's total stays the same
+
+
+def traits(cell: Cell, axis: str) -> list[Trait]:
+    name = cell["collective"]
+    collective = COLLECTIVES[name]
+    if axis == "layout":
+        has_lists = name in WITH_LISTS or "coalesced" in name
+        sides = ["all", "one_entry"] if has_lists else ["all"]
+        strided = [{"layout": "step", "side": side} for side in sides]
+        return [*strided, {"layout": "transposed", "side": "one_rank"}, {"layout": "misaligned"}]
+    if axis == "mode":
+        modes = [] if name in POINT_TO_POINT else ["async", "wait_twice"]
+        return [{"mode": mode} for mode in modes]
+    if axis == "group":
+        return [{"group": group_of("without_rank_0", cell.ranks)}] if cell.ranks > 2 else []
+    if axis == "form":
+        return [{"form": form} for form in collective.forms if form not in ("tagged", "own")]
+    if axis == "shape":
+        rows = LARGE_BYTES // DTYPES["float32"].size // 521 * MANY_RANKS
+        large = (rows // max(cell.ranks, MANY_RANKS) + 2, 521)
+        return [{"shape": shape} for shape in [(1, 1), (2, 3, 2, 3, 2), (131, 67), large]]
+    if axis == "op":
+        ops = [{"op": op} for op in ("PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM")]
+        return [*ops, {"op": "BXOR", "dtype": "int32"}] if collective.reduces else []
+    dtypes = ["int8", "int64", "float16", "bfloat16", "float64", "complex64"]
+    truth = {"dtype": "bool", "op": "MAX" if collective.reduces else None}
+    return [truth, *({"dtype": dtype} for dtype in dtypes)]
+
+
+def crossed(cell: Cell) -> list[Trait]:
+    first, second = (traits(cell, axis) for axis in cell["pair"].split("+"))
+    return [{"shape": (5, 7)} | one | other for one in first for other in second]
+
+
+def is_covered(cell: Cell) -> bool:
+    is_brief = cell.tier.name == "smoke"
+    is_wanted = not is_brief or (cell["collective"] == "all_reduce" and "shape" not in cell["pair"])
+    return is_wanted and has_peers(cell) and bool(crossed(cell))
+
+
+@cells("crossings", ranks=main_size, where=is_covered, collective=ENTRY_POINTS, pair=PAIRS)
+def test_two_traits_at_once(world: CellWorld, cell: Cell) -> None:
+    cases = []
+    for turn, fields in enumerate(crossed(cell)):
+        cases += cell.cases(**fields, root=turn % len(fields.get("group") or range(cell.ranks)))
+    world.check(cases)
+
+
+@cells(
+    "sizes/ladder",
+    ranks=main_size,
+    tiers=["standard", "full"],
+    where=has_peers,
+    collective=ENTRY_POINTS,
+)
+def test_no_band_of_sizes_is_left_out(world: CellWorld, cell: Cell) -> None:
+    """Each length is less than a fifth above the last, wherever the thresholds may lie."""
+    most = longest(cell, "float32", cell.tier.largest_bytes // 4)
+    rungs = (round(67 * 2 ** (step / 4)) for step in itertools.count())
+    shapes = [(length,) for length in itertools.takewhile(lambda length: length < most, rungs)]
+    world.check(cell.cases(shape=shapes, op=varied_ops(cell["collective"])))
+
+
+@cells(
+    "special/uniform",
+    ranks=main_size,
+    where=lambda cell: (
+        has_peers(cell) and (cell.tier.name != "smoke" or cell["collective"] in CORE)
+    ),
+    collective=ENTRY_POINTS,
+)
+def test_tensors_that_invite_a_short_cut(world: CellWorld, cell: Cell) -> None:
+    """All zeros on one rank or on every rank, and the same tensor on every rank."""
+    signs = np.tile([1, -1, -1, 1, 1, 1, -1], (cell.ranks, 10))
+    one_silent = signs * (np.arange(cell.ranks) != cell.ranks // 2)[:, None]
+    ops = ["SUM", "PRODUCT", "MIN", "MAX"] if COLLECTIVES[cell["collective"]].reduces else [None]
+    plain: list[Case] = cell.cases(op=ops, dtype=InTurn(["float32", "int32"]))
+    world.check(case.holding(rows) for case in plain for rows in (one_silent, signs * 0, signs))

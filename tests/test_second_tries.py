@@ -1,0 +1,51 @@
+"""A new failure is tried again in a fresh world, within a budget, and stays a failure."""
+
+from pathlib import Path
+
+import pytest
+
+STAND_INS = Path(__file__).parent / "stand_ins"
+FAULTS = "bfloat16_reduce_lost stale_staging_buffer barrier_only_holds_zero second_wait_hangs"
+CELLS = [
+    "reductions/reduce/bfloat16/{SUM,MIN,MAX}",
+    "state/reused/scatter",
+    "movement/gather/float32",
+    "barrier/barrier/sync",
+    "handles/wait_twice/{isend,batch_isend_irecv}",
+]
+
+
+@pytest.fixture(scope="module")
+def run(module_collcheck):
+    folder = module_collcheck.folder
+    (folder / "faulty.toml").write_text(
+        'backend = "reference"\nimports = ["collcheck.selftest.backend", "once_gather"]\n'
+        f'python_path = ["{STAND_INS}"]\n'
+        f'env = {{ COLLCHECK_FAULT = "{FAULTS}", ONCE_MARKER = "{folder / "marker"}" }}\n'
+    )
+    options = ["--target=faulty.toml", "--tier=smoke", "--case-timeout=2", "-n0"]
+    return module_collcheck.run(*options, *(f"--select={cells}" for cells in CELLS))
+
+
+def recurrences(run, start):
+    results = [result for name, result in run.results.items() if name.startswith(start)]
+    assert all(result["outcome"] in ("wrong", "hang") for result in results)
+    return [result["breaches"][0].get("recurrence") for result in results]
+
+
+def test_each_failure_is_marked(run):
+    assert recurrences(run, "barrier") == ["repeatable"]
+    assert recurrences(run, "state") == ["dependent on earlier calls"]
+
+
+def test_a_failure_that_does_not_come_again_still_fails_the_run(run):
+    assert recurrences(run, "movement") == ["intermittent"]
+    assert (run.status, run.report["verdict"]) == (1, "fail")
+
+
+def test_one_defect_is_tried_again_once(run):
+    assert sorted(recurrences(run, "reductions"), key=str) == [None, None, "repeatable"]
+
+
+def test_only_the_first_hang_costs_a_second_deadline(run):
+    assert sorted(recurrences(run, "handles"), key=str) == [None, "repeatable"]
