@@ -7,6 +7,7 @@ from collcheck.spec.dtypes import DTYPES
 
 CORE = ["all_reduce", "reduce", "all_gather", "broadcast"]
 CORE_OPS = InTurn(["SUM", "SUM", "PRODUCT", "MIN", "MAX"])
+_ONLY_OP = {"complex64": "SUM", "bool": "MAX"}
 SHORT_LENGTHS = range(1, 66)
 SMALL_SHAPES: list[Shape] = [(1,), (5,), (3, 4), (64,), (129,), (2, 3, 5), (1500,), (8209,)]
 _MANY_DIMENSIONS: list[Shape] = [(1, 1), (2, 3), (5, 1), (4, 3, 2), (7, 1, 9), (2, 3, 1, 4, 5)]
@@ -73,5 +74,8 @@ def is_typical(cell: Cell) -> bool:
     return op_fits(cell) and op in (None, *TYPICAL.get(dtype, ()))
 
 
-def varied_ops(collective: str) -> InTurn[str] | None:
-    return CORE_OPS if COLLECTIVES[collective].reduces else None
+def varied_ops(collective: str, dtype: str = "float32") -> InTurn[str] | str | None:
+    """The core's ops in turn, or the one of them that every backend has for the dtype."""
+    if not COLLECTIVES[collective].reduces:
+        return None
+    return _ONLY_OP.get(dtype) or CORE_OPS

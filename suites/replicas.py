@@ -38,7 +38,7 @@ def plan_for(variant: str, ranks: int, seed: int) -> Plan:
         slopes = {name: drawn(9, _ROWS, widths[name]) for name in used}
         return Batch(drawn(7, _ROWS, FEATURES), slopes, variant != "no_sync" or index in (2, 4))
 
-    options = {
+    options: dict[str, dict[str, object]] = {
         "buckets": {"bucket_cap_mb": 1e-4, "gradient_as_bucket_view": True},
         "unused": {"find_unused_parameters": True},
     }
@@ -46,7 +46,7 @@ def plan_for(variant: str, ranks: int, seed: int) -> Plan:
     return Plan(
         [state() for _ in range(ranks)],
         [[batch(index, rank) for rank in range(ranks)] for index in passes],
-        dict(options.get(variant, {})),
+        options.get(variant, {}),
         devices=int(variant == "device_ids"),
         autocasts=variant == "autocast",
     )

@@ -23,7 +23,7 @@ def is_covered(cell: Cell) -> bool:
     is_one_role = side in ("input", "output")
     if (is_one_role and name in (*IN_PLACE, *FUNCTIONAL)) or (layout in FLAGS and side != "all"):
         return False
-    is_plainest = dtype == ("complex64" if layout == "conj" else "float32")
+    is_plainest: bool = dtype == ("complex64" if layout == "conj" else "float32")
     if cell.tier.name == "full":
         return is_plainest or side == "all"
     if cell.tier.name == "smoke":
@@ -45,8 +45,7 @@ def is_covered(cell: Cell) -> bool:
 )
 def test_the_layout_is_honoured(world: CellWorld, cell: Cell) -> None:
     shapes = list(LAYOUTS[cell["layout"]].shapes)
-    op = varied_ops(cell["collective"])
-    op = op and {"complex64": "SUM", "bool": "MAX"}.get(cell["dtype"], op)
+    op = varied_ops(cell["collective"], cell["dtype"])
     is_brief = cell.tier.name == "smoke" or cell["side"] != "all"
     world.check(cell.cases(shape=cell.pick(shapes, 2) if is_brief else shapes, op=op))
 

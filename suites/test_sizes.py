@@ -66,8 +66,7 @@ def test_lengths_around_powers_of_two(world: CellWorld, cell: Cell) -> None:
         octave = edges(max(1 << exponent, 65) + 1, min(2 << exponent, most))
         is_whole = is_thorough and (exponent < 15 or cell["dtype"] == "float32")
         lengths += octave if is_whole else cell.pick(octave, 1 + (exponent < 12), str(exponent))
-    op = varied_ops(cell["collective"]) if cell["dtype"] != "complex64" else None
-    op = "MAX" if op and cell["dtype"] == "bool" else op
+    op = varied_ops(cell["collective"], cell["dtype"])
     world.check(cell.cases(shape=[(length,) for length in [*lengths, most + 1]], op=op))
 
 

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from conftest import Finished
 
 ROOT = Path(__file__).parent.parent

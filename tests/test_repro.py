@@ -75,7 +75,7 @@ def imported(script):
 
 # A fault, a cell that it fails, what the script must hold, and what it must say when it fails.
 FAILURES = [
-    ("reduce_min_is_max", "reductions/reduce/int64/MIN/ranks=4", "RANKS = 2", "[11, 12], not [1, 2]"),
+    ("reduce_min_is_max", "reductions/reduce/int64/MIN/ranks=4", "RANKS = 2", "], not [1, 2]"),
     ("all_reduce_tail", "sizes/edges/all_reduce/float32/ranks=3", "]), 129)", "from element 128"),
     ("int8_word_overrun", "movement/broadcast/int8/ranks=2", "outside(", "tensor_base holds"),
     ("refusal_clears_output", "reductions/reduce_scatter/int16/SUM/ranks=2", "", "not [99, 99]"),

@@ -16,7 +16,7 @@ def describe(wanted: Iterable[str], others: Iterable[str]) -> list[str]:
     by_suite = defaultdict(list)
     for product in factored(wanted):
         by_suite[min(product[0])].append(product)
-    found = []
+    found: list[str] = []
     others = set(others) - wanted
     for suite, products in by_suite.items():
         ours, theirs = (_lines(ids, suite) for ids in (wanted, others))

@@ -58,8 +58,8 @@ def command(
     done = [*_revise(file, baseline, declared), *_add(file, baseline, notes, defects_only)]
     file.target()  # what cannot be read back is not written
     if dry_run:
-        lines = (text.splitlines() for text in (before, file.text))
-        done += difflib.unified_diff(*lines, str(path), str(path), lineterm="")
+        old, new = before.splitlines(), file.text.splitlines()
+        done += difflib.unified_diff(old, new, str(path), str(path), lineterm="")
     elif done or not before:
         has_crlf = bool(before) and b"\r\n" in path.read_bytes()
         write_text(path, file.text.replace("\n", "\r\n") if has_crlf else file.text)

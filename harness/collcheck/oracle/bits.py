@@ -21,11 +21,11 @@ class Bits:
         state *= np.uint64(0x9E3779B97F4A7C15)
         state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        return (state ^ (state >> np.uint64(31))).reshape(shape)
+        return np.reshape(state ^ (state >> np.uint64(31)), shape)
 
     def up_to(self, top: int | Array, shape: Shape) -> Array:
         """Unsigned integers from 1 to `top`."""
-        return self.raw(shape) % np.asarray(top, np.uint64) + np.uint64(1)
+        return np.asarray(self.raw(shape) % np.asarray(top, np.uint64) + np.uint64(1))
 
     def between(self, low: int, high: int, shape: Shape) -> Array:
         """Integers from `low` to `high`."""

@@ -34,7 +34,7 @@ def choose_targets(
         targets = [target]
     for target in targets:
         count = f"{target.devices} {target.device_type} device{'s' * (target.devices != 1)}"
-        if notes := ", ".join(filter(None, [target.devices and count, target.caveat])):
+        if notes := ", ".join(filter(None, [count if target.devices else "", target.caveat])):
             why += f"; {target.name}: {notes}"
     ranks = {target.name: list(sizes or _default_sizes(target, tier)) for target in targets}
     return Choice(targets, why, ranks)

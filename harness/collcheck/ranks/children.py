@@ -67,7 +67,8 @@ class Children:
 
     def stacks(self) -> dict[int, str]:
         """What each rank writes to its log when asked."""
-        alive, stacks = self._alive(), {}
+        alive = self._alive()
+        stacks: dict[int, str] = {}
         for pid, child in list(alive.items()):
             hosted = places(child.process)
             # The signal would end a launch command, or be passed on to ranks that are not ready.

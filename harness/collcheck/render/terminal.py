@@ -21,7 +21,7 @@ def summary(report: Report, folder: Path) -> str:
     overview = Overview(report)
     failing = [target for target in overview.targets if target.new]
     rows = _ROWS_BESIDE_FAILURES if failing else max(4 * _ROWS // len(overview.targets), 2)
-    lines = []
+    lines: list[str] = []
     for target in overview.targets:
         lines += _heading(target)
         lines += measurement_lines([r for r in report.results if r.target == target.name])

@@ -14,7 +14,8 @@ def flat(tensor: Tensor, count: int, shift: int = 0) -> Array:
     if not count:
         return np.empty(0, dtype)
     address = tensor.data_ptr() + shift * dtype.itemsize
-    return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype)
+    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype)
 
 
 def elements(tensor: Tensor) -> Array:

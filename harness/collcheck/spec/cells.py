@@ -58,8 +58,8 @@ class Cell:
         fields.setdefault("root", InTurn(range(len(fields.get("group") or range(self.ranks)))))
         if COLLECTIVES[fields["collective"]].reduces:
             fields["op"] = fields.get("op") or "SUM"
-        crossed = {key: value for key, value in fields.items() if isinstance(value, list | range)}
-        turns = {
+        crossed: dict[str, Any] = {k: v for k, v in fields.items() if isinstance(v, list | range)}
+        turns: dict[str, Iterator[Any]] = {
             key: self.in_turn(value.values, key)
             for key, value in fields.items()
             if isinstance(value, InTurn)

@@ -62,7 +62,7 @@ class _Unread(str):
     pass
 
 
-_Loader.add_multi_constructor("!", lambda loader, tag, node: _Unread(f"!{tag}"))  # type: ignore[no-untyped-call]
+_Loader.add_multi_constructor("!", lambda loader, tag, node: _Unread(f"!{tag}"))
 
 
 def read_topology(text: str) -> Topology:

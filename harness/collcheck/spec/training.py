@@ -59,5 +59,6 @@ def extras(device: str) -> list[Any]:
         return value
 
     nested = [range(2), (range(3), [range(4, 6)]), Pair(range(1), {"mask": range(7, 9)})]
-    host_only = ["name.jpg", None, 7, 0.5, b"\0", np.arange(3), Sample("meta", [1, 2]), [], (), {}]
+    empty: list[object] = [[], (), {}]
+    host_only = ["name.jpg", None, 7, 0.5, b"\0", np.arange(3), Sample("meta", [1, 2]), *empty]
     return [mapped(nested, placed), host_only]

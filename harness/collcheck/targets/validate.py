@@ -31,7 +31,7 @@ _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
     "rule": list(RULES),
     "inherit": INHERITABLE,
 }
-_TABLE_LISTS = {"supports": Support, "known_defects": KnownDefect}
+_TABLE_LISTS: dict[str, type[msgspec.Struct]] = {"supports": Support, "known_defects": KnownDefect}
 _NOT_EMPTY = ("name", "backend", "device", "extends", "reason", "outcome")
 _SHAPES = {
     "backend": (r"([!-~]*[a-z0-9_])?", "'mybackend'"),

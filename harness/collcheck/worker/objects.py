@@ -20,7 +20,8 @@ from collcheck.worker.values import built, on_device, on_host, portrayed
 
 def take_part(exchange: Exchange, helper: Callable[..., Any] | None) -> list[Delivery]:
     """A delivery for each round and group. Disjoint groups are at work at the same time."""
-    seats = [_Seat(exchange, members) for members in exchange.groups or [None]]
+    seats = [_Seat(exchange, members) for members in exchange.groups or ()]
+    seats = seats or [_Seat(exchange, None)]
     return [seat.call(payloads, helper) for payloads in exchange.rounds for seat in seats]
 
 

@@ -86,7 +86,7 @@ class Buffer:
 
     def _is_parted_from_base(self, pieces: list[Image], row_limit: int | None) -> bool:
         """Only where views are emulated can a result reach a view and not its base."""
-        can_part = self.tensor.is_xla and self.plan.layout != "expanded"
+        can_part = _is_xla(self.tensor) and self.plan.layout != "expanded"
         return can_part and pieces != read_values(self._view(self._host), self.plan, row_limit)
 
     def _write(self) -> None:
@@ -126,11 +126,15 @@ class Buffer:
     def _view(self, base: torch.Tensor) -> torch.Tensor:
         if self._owns_storage:
             return base
-        carve = _sliced if base.is_xla else torch.as_strided
+        carve = _sliced if _is_xla(base) else torch.as_strided
         view = carve(base, self.plan.shape, self._geometry.strides, self._geometry.offset)
         if self._layout.lazy_bit == "conj":
             return view.conj()
         return torch._neg_view(view) if self._layout.lazy_bit == "neg" else view
+
+
+def _is_xla(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_xla)  # type: ignore[attr-defined]
 
 
 def _sliced(base: torch.Tensor, shape: Shape, strides: Shape, offset: int) -> torch.Tensor:
@@ -141,7 +145,7 @@ def _sliced(base: torch.Tensor, shape: Shape, strides: Shape, offset: int) -> to
     dims = sorted((d for d, size in enumerate(sizes) if size > 1), key=lambda d: -strides[d])
     steps = [strides[dims[0]] * sizes[dims[0]] if dims else 1, *(strides[d] for d in dims), 1]
     padded = base[offset : offset + steps[0]].view([a // b for a, b in pairwise(steps)])
-    view = padded[(*(slice(sizes[d]) for d in dims), 0)]
+    view = padded[tuple(slice(sizes[d]) for d in dims)][..., 0]
     view = view.permute([dims.index(d) for d in sorted(dims)])
     for dim in sorted(set(range(len(shape))) - set(dims)):
         view = view.unsqueeze(dim)
@@ -208,7 +212,7 @@ _TRAIT_NAMES = ("shape", "dtype", "device", "strides", "address")
 
 def _traits(tensor: torch.Tensor) -> tuple[object, ...]:
     traits = (tensor.shape, tensor.dtype, tensor.device)
-    if tensor.is_sparse or type(tensor) is not torch.Tensor or tensor.is_xla:
+    if tensor.is_sparse or type(tensor) is not torch.Tensor or _is_xla(tensor):
         return traits  # these show no storage
     return (*traits, tensor.stride(), tensor.data_ptr())
 

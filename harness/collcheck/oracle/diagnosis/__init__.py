@@ -1,6 +1,6 @@
 """Diagnosis: naming the cause of wrong values, but only one that reproduces the observed bits."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Diagnosis:
         return self._cases_left > 0
 
     def consider(
-        self, shown: Breach, trial: Trial, records: Sequence[Record], earlier: Sequence[Trial]
+        self, shown: Breach, trial: Trial, records: Sequence[Record], earlier: Iterable[Trial]
     ) -> None:
         """`shown` is this case's breach. It becomes the evidence if it decides the cause."""
         breach, scene = self._breach, Scene(trial, records, earlier)

@@ -54,7 +54,7 @@ def _explains(scene: Scene, mistaken: Addresses) -> str | None:
         return None
     right = Storage.positions
     ways = [(mistaken, right), (right, mistaken), (mistaken, mistaken)]
-    blamed = []
+    blamed: list[tuple[int, int]] = []
     for place in sorted(spoilt):
         way = next((way for way in ways if replay.reproduces(place, *way)), None)
         if way is None:

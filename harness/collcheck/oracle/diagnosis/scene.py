@@ -53,7 +53,7 @@ Prediction = Callable[[Sighting], Iterable[Array]]
 
 
 class Scene:
-    def __init__(self, trial: Trial, records: Sequence[Record], earlier: Sequence[Trial]) -> None:
+    def __init__(self, trial: Trial, records: Sequence[Record], earlier: Iterable[Trial]) -> None:
         self.trial, self.records, self.earlier = trial, records, earlier
         found = [m for rank, r in enumerate(records) for _, m in mismatches_of(trial, rank, r)]
         self.sightings = [_sighting(trial, mismatch) for mismatch in found[:_MOST_SIGHTINGS]]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from torch.distributed import Store
+from torch._C._distributed_c10d import Store
 
 from collcheck.spec.dtypes import Array
 
