@@ -41,10 +41,12 @@ def longest(cell: Cell, dtype: str, total_bytes: int) -> int:
 
 def shapes_of_every_band(cell: Cell) -> list[Shape]:
     """Short, many-dimensional and longer shapes. Neighbouring cells get other ones."""
-    effort = cell.tier.effort
+    effort = cell.effort
     bands = [edges(65, 1 << 10), edges(1 << 10, 1 << 14), edges(1 << 14, 1 << 17)]
     lengths = cell.pick(SHORT_LENGTHS, effort)
-    for band in bands if effort > 1 else [bands[0] + bands[1]]:
+    if effort == 1:
+        bands = [bands[0] + bands[1], *bands[2:] * (cell.tier.name != "smoke")]
+    for band in bands:
         lengths += cell.pick(band, max(effort // 3, 1))
     return [*((length,) for length in lengths), *cell.pick(_MANY_DIMENSIONS, max(effort // 3, 1))]
 

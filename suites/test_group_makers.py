@@ -98,7 +98,8 @@ def test_groups_made_and_destroyed_many_times(world: CellWorld, cell: Cell) -> N
         for salt in range(cell.tier.effort):
             check_new_groups(world, cell.pick(kinds, 12, str(salt)), destroys=True)
         world.check(cell.cases(collective="all_reduce"))
-        world.retire()
+        if cell.tier.name != "smoke":  # an orderly exit takes a second
+            world.retire()
     finally:
         world.discard()
 

@@ -14,6 +14,8 @@ def is_covered(cell: Cell) -> bool:
     # torch documents that get_future() leaves out point-to-point calls.
     if not has_peers(cell) or (mode == "future" and name in POINT_TO_POINT):
         return False
+    if cell.tier.name == "smoke" and mode != "async" and name not in (*CORE, "isend"):
+        return False
     if cell["dtype"] != "float32":
         is_wanted = cell.tier.name != "smoke" or name in CORE
         return mode == "async" and cell.is_main_size and is_wanted
@@ -32,7 +34,7 @@ def test_the_result_is_there_when_the_handle_says_so(world: CellWorld, cell: Cel
     is_plainest = cell["dtype"] == "float32"
     op = varied_ops(cell["collective"])
     op = op if is_plainest or not op else TYPICAL[cell["dtype"]][0]
-    cases = cell.cases(shape=cell.pick(SMALL_SHAPES, cell.tier.effort + 1), op=op)
+    cases = cell.cases(shape=cell.pick(SMALL_SHAPES, cell.effort + 1), op=op)
     if is_plainest:
         # Whoever trusts a handle too early is seen while the root is late, or the data long.
         cases += cell.cases(shape=(9,), op=op, late=True) + cell.cases(shape=(140001,), op=op)

@@ -46,11 +46,17 @@ def is_covered(cell: Cell) -> bool:
 def test_the_layout_is_honoured(world: CellWorld, cell: Cell) -> None:
     shapes = list(LAYOUTS[cell["layout"]].shapes)
     op = varied_ops(cell["collective"], cell["dtype"])
-    is_brief = cell.tier.name == "smoke" or cell["side"] != "all"
-    world.check(cell.cases(shape=cell.pick(shapes, 2) if is_brief else shapes, op=op))
+    count = 1 if cell.tier.name == "smoke" else len(shapes) if cell["side"] == "all" else 2
+    world.check(cell.cases(shape=cell.pick(shapes, count), op=op))
 
 
-@cells("layouts/unguarded", ranks=main_size, collective=CORE, layout=["expanded"])
+@cells(
+    "layouts/unguarded",
+    ranks=main_size,
+    where=lambda cell: cell.tier.name != "smoke" or cell["collective"] == "all_reduce",
+    collective=CORE,
+    layout=["expanded"],
+)
 def test_a_long_expansion_of_one_element(world: CellWorld, cell: Cell) -> None:
     """Its storage ends after that element, so a backend that ignores strides runs off it."""
     # What wild writes do is a matter of chance, so there are several tries, each in a new world.

@@ -26,7 +26,7 @@ def test_reduction_matches_the_reference(world: CellWorld, cell: Cell) -> None:
     """Every receiving rank holds the reduction of all the ranks' inputs."""
     dtype, op = DTYPES[cell["dtype"]], cell["op"]
     if meaning(dtype.name, op) == "no":
-        world.check(cell.cases(shape=cell.pick(SMALL_SHAPES, min(cell.tier.effort, 2))))
+        world.check(cell.cases(shape=cell.pick(SMALL_SHAPES, min(cell.effort, 2))))
         return
     scales_floats = op == "PREMUL_SUM" and dtype.is_inexact
     cases = cell.cases(
@@ -35,7 +35,7 @@ def test_reduction_matches_the_reference(world: CellWorld, cell: Cell) -> None:
         factor=InTurn([2.0, 0.5, -4.0] if scales_floats else [2.0]),
     )
     if dtype.is_inexact and op not in ("MIN", "MAX"):
-        shapes = [(1201,), *cell.pick([*SMALL_SHAPES, (40001,)], cell.tier.effort - 1)]
+        shapes = [(1201,), *cell.pick([*SMALL_SHAPES, (40001,)], cell.effort - 1)]
         cases += cell.cases(shape=shapes, data="rounding", factor=0.7 if scales_floats else 2.0)
     world.check(cases)
 

@@ -45,7 +45,7 @@ def is_covered(cell: Cell) -> bool:
 )
 def test_special_values(world: CellWorld, cell: Cell) -> None:
     """The special value is on each rank in turn, at positions scattered over the tensor."""
-    shorter = cell.pick([(3,), (17,), (40,), (7, 9)], cell.tier.effort // 3)
+    shorter = cell.pick([(3,), (17,), (40,), (7, 9)], cell.effort // 3)
     world.check(cell.cases(shape=[(1029,), *shorter]))
 
 

@@ -16,7 +16,7 @@ import pytest
 from conftest import Finished
 
 SECRET = "a secret for the tests alone"
-STAND_IN = Path(__file__).parent / "cluster_stand_in"
+STAND_IN = Path(__file__).parent / "stand_ins"
 TARGET = 'backend = "gloo"\ndevice = "cpu:{local_rank}"\nimports = ["troubled_gloo"]\n'
 _NAMESPACES = ["--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
 

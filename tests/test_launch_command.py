@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-LAUNCH = shlex.quote(str(Path(__file__).parent / "standins/launch.py"))
+LAUNCH = shlex.quote(str(Path(__file__).parent / "stand_ins/launch.py"))
 STALLS = """
 import os, time
 import torch.distributed as dist

@@ -8,7 +8,7 @@ from elsewhere import needs_xla, run_on_xla
 
 pytestmark = needs_xla
 
-STANDINS = Path(__file__).parent / "standins"
+STAND_INS = Path(__file__).parent / "stand_ins"
 CELLS = [
     "world",
     "routing",
@@ -24,7 +24,7 @@ def write_target(folder, name, extends, standin, env=""):
         f"""
         extends = "{extends}"
         inherit = ["behaviours", "supports", "known_defects"]
-        python_path = [{json.dumps(str(STANDINS / standin))}]
+        python_path = [{json.dumps(str(STAND_INS / standin))}]
         launcher = "threads"
         leases = "none"
         env = {{ {env} }}

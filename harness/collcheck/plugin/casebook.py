@@ -14,7 +14,7 @@ from collcheck.spec.outcomes import Breach
 
 _CASES_KEPT = 4000
 _MOST_DIAGNOSED = 66  # of a cell's cases: the lengths up to 65 get past any lost tail
-_MOST_DIAGNOSED_IF_KNOWN = 3
+_MOST_DIAGNOSED_IF_KNOWN = 2
 
 
 class Casebook:

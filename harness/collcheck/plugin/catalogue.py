@@ -50,6 +50,11 @@ def cells_of(check: Check, settings: Settings, target: str) -> Iterator[Cell]:
             yield cell
 
 
+def place_of(cell: Cell) -> tuple[int, bool, bool]:
+    """A world's own facts come first, and its teardown last."""
+    return cell.ranks, cell.id.startswith("world/teardown/"), cell.suite != "world"
+
+
 def planned(settings: Settings) -> list[tuple[str, Cell, Check]]:
     """Every target's cells, in the order in which they run."""
     return [
@@ -57,7 +62,7 @@ def planned(settings: Settings) -> list[tuple[str, Cell, Check]]:
         for target in settings.ranks
         for cell, check in sorted(
             ((cell, check) for check in checks() for cell in cells_of(check, settings, target)),
-            key=lambda found: found[0].ranks,
+            key=lambda found: place_of(found[0]),
         )
     ]
 

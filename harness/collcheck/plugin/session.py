@@ -1,5 +1,6 @@
 """The hooks that every pytest process runs, xdist workers included."""
 
+import gc
 import os
 import sys
 import threading
@@ -12,7 +13,7 @@ from typing import Any
 import msgspec
 import pytest
 
-from collcheck.plugin.catalogue import cells_of, grid_of
+from collcheck.plugin.catalogue import cells_of, grid_of, place_of
 from collcheck.plugin.choice import parallel_workers
 from collcheck.plugin.items import RUNNER, CellItem, label_of
 from collcheck.plugin.options import OPTIONS
@@ -127,9 +128,12 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     targets = list(config.stash[RUNNER].settings.ranks)
     items.sort(
         key=lambda item: (
-            (targets.index(item.target), item.cell.ranks) if isinstance(item, CellItem) else (-1, 0)
+            (targets.index(item.target), *place_of(item.cell))
+            if isinstance(item, CellItem)
+            else (-1,)
         )
     )
+    gc.freeze()  # thousands of items would be visited by every later collection
 
 
 @pytest.hookimpl(tryfirst=True)

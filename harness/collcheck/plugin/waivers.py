@@ -52,6 +52,13 @@ class Review:
     def cells(self) -> dict[str, Cell]:
         return required(self._settings, self._target)
 
+    @cached_property
+    def _deciding_cells(self) -> list[Cell]:
+        """A smoke run cannot clear an entry that is also about cells of the standard tier."""
+        if self._settings.tier != "smoke":
+            return list(self.cells.values())
+        return list(required(self._settings, self._target, "standard").values())
+
     def waivers(self, defects: Iterable[KnownDefect]) -> list[Waiver]:
         return [
             self._waiver(entry, defect)
@@ -70,7 +77,10 @@ class Review:
     def status(self, defect: KnownDefect) -> WaiverStatus:
         if self.excused_by(defect):
             return "seen"
-        if cells := reach(defect, self.cells.values()):
+        unrun = (cell for cell in self.cells.values() if cell.id not in self.run_ids)
+        if any(defect.covers(cell, None) for cell in unrun):
+            return "not_tried"
+        if cells := reach(defect, self._deciding_cells):
             # One cell that passes says nothing of its neighbours, which may have been left out.
             return "passes" if all(cell.id in self.run_ids for cell in cells) else "not_tried"
         return "not_tried" if self._exists_elsewhere(defect) else "matches_nothing"

@@ -37,7 +37,7 @@ class Children:
         signal.signal(signal.SIGCHLD, lambda *_: self._reap())
 
     def fork(self, process: Process) -> bool:
-        """Returns True in the child, which then has its own session, output and environment."""
+        """Returns True in the child, which then has its own process group, output and environment."""
         log = Path(process.log)
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as file:
@@ -48,7 +48,7 @@ class Children:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        os.setsid()
+        os.setpgid(0, 0)  # a session of its own would be a scheduling group, and undo SCHED_BATCH
         os.environ.update(process.env)
         return True
 
@@ -58,11 +58,8 @@ class Children:
 
     def are_idle(self) -> bool:
         try:
-            parents = [psutil.Process(pid) for pid in self._alive()]
-            family = [*parents, *(child for parent in parents for child in parent.children(True))]
-            threads = [psutil.Process(t.id) for process in family for t in process.threads()]
-            return all(thread.status() == psutil.STATUS_SLEEPING for thread in threads)
-        except psutil.Error:
+            return all(map(_is_asleep, self._alive()))
+        except OSError:  # a thread has just ended, or there is no /proc
             return False
 
     def stacks(self) -> dict[int, str]:
@@ -103,6 +100,18 @@ class Children:
         with suppress(ChildProcessError):
             while (dead := os.waitpid(-1, os.WNOHANG))[0]:
                 self._statuses[dead[0]] = os.waitstatus_to_exitcode(dead[1])
+
+
+def _is_asleep(pid: int) -> bool:
+    """Every thread, and every descendant's. psutil would read all of the host's processes."""
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with open(f"/proc/{pid}/task/{thread}/stat", "rb", buffering=0) as stat:
+            if not stat.read().rpartition(b")")[2].startswith(b" S"):
+                return False
+        with open(f"/proc/{pid}/task/{thread}/children", "rb", buffering=0) as children:
+            if not all(_is_asleep(int(child)) for child in children.read().split()):
+                return False
+    return True
 
 
 def _dumps(children: dict[int, _Child]) -> dict[int, str]:

@@ -14,6 +14,7 @@ from collcheck.worker.protocol import Answer, Leave, Order, Reply
 _LOOK_INTERVAL = 0.25  # between looks at the processes, while the channels are silent
 _IDLE_INTERVAL = 0.005
 _IDLE_LOOKS = 3
+_NAP_PER_STEP = 0.0003
 _GRACE = 2.0  # for ranks that spin while they wait, and so never look idle
 _DYING_TIME = 10.0
 
@@ -25,9 +26,8 @@ class Crew:
         self.size = size
         self._launcher = launcher
         self._links = Links(launcher.launch(size), size)
-        self._was_refused = (
-            False  # then the ranks stop at each step, and a pause would hold them up
-        )
+        # After a refusal the ranks tend to stop at each step, and a nap would hold them up.
+        self._was_refused = False
 
     def await_start(self, timeout: float) -> list[dict[str, str]]:
         """What each rank says about its environment, once all have joined."""
@@ -46,7 +46,7 @@ class Crew:
             return any(inbox and inbox[0].raised for inbox in inboxes)
 
         if backlog > 8 and not all(inboxes) and not self._was_refused:
-            time.sleep(0.002)  # waking for every record would take the cores from the ranks
+            time.sleep(backlog * _NAP_PER_STEP)  # waking for each record would slow the ranks
         self._wait(lambda: all(inboxes) or has_raised(), timeout)
         self._was_refused = has_raised()
         if self._was_refused:

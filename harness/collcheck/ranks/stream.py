@@ -1,7 +1,7 @@
 """Streaming trials through a world, several ahead, and replacing the world when it is spoilt."""
 
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import cast
 
@@ -16,16 +16,37 @@ from collcheck.worker.protocol import Resume, Steps
 
 Records = Sequence[Record | None]
 
-_BATCH = 16
+_BATCH = 24
+_WORLDS_PER_REFUSAL = 2
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _BYTES_PER_DEADLINE = 256 << 20
+
+
+class _Worth:
+    """A call whose refusal has twice cost a world is not tried at yet another shape or root."""
+
+    def __init__(self) -> None:
+        self._worlds_lost: Counter[tuple[object, ...]] = Counter()
+        self._accepted: set[tuple[object, ...]] = set()
+
+    def note(self, trial: Trial, records: Records, cost_a_world: bool) -> None:
+        if cost_a_world:
+            self._worlds_lost[trial.case.kind] += 1
+        elif not any(record and record.raised for record in records):
+            self._accepted.add(trial.case.kind)
+
+    def admits(self, trial: Trial) -> bool:
+        if not self._worlds_lost or trial.case.kind in self._accepted:
+            return True
+        return self._worlds_lost[trial.case.kind] < _WORLDS_PER_REFUSAL
 
 
 def stream(
     supervisor: Supervisor, size: int, trials: Iterable[Trial], timeout: Callable[[Case], float]
 ) -> Generator[tuple[Trial, Records | WorldLostError], None, None]:
     """What became of each trial. A record is None where a peer's refusal left the rank blocked."""
-    fresh = iter(trials)
+    worth = _Worth()
+    fresh = filter(worth.admits, trials)
     unsent: deque[Trial] = deque()
     sent: deque[Trial] = deque()
     try:
@@ -39,7 +60,11 @@ def stream(
                 sent += batch
             if not sent:
                 return
-            yield _next_result(supervisor, size, sent, unsent, timeout(sent[0].case))
+            trial, result = _next_result(supervisor, size, sent, unsent, timeout(sent[0].case))
+            if not isinstance(result, WorldLostError):
+                worth.note(trial, result, cost_a_world=not supervisor.is_live)
+                unsent = deque(filter(worth.admits, unsent))
+            yield trial, result
     finally:
         if sent:
             supervisor.discard()

@@ -51,6 +51,12 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
         return {name: value for name, value, default in fields if value != default}
 
     @property
+    def kind(self) -> tuple[object, ...]:
+        """What a backend may go by when it refuses a call at every size."""
+        call = self.collective, self.dtype, self.op, self.form, self.mode, self.group
+        return *call, self.layout, self.side, self.tensor_factor, math.prod(self.shape) > 0
+
+    @property
     def is_ordinary(self) -> bool:
         """Whether this is an everyday call, with none of the traits that backends often refuse."""
         return (

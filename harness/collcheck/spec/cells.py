@@ -4,6 +4,7 @@ import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from collcheck.spec.cases import Case
@@ -22,7 +23,7 @@ class InTurn(Generic[T]):
     values: Sequence[T]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Cell:
     id: str
     axes: Mapping[str, Any]
@@ -33,6 +34,11 @@ class Cell:
     @property
     def suite(self) -> str:
         return self.id.partition("/")[0]
+
+    @property
+    def effort(self) -> int:
+        """Scales the number of cases. The main world size gets the most."""
+        return self.tier.effort if self.is_main_size else max(self.tier.effort // 3, 1)
 
     def __getitem__(self, axis: str) -> Any:
         """The cell's value on an axis; None if it has no such axis."""
@@ -87,7 +93,7 @@ def main_size(sizes: Sequence[int]) -> Sequence[int]:
     return [min((size for size in sizes if size >= 3), default=max(sizes))]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grid:
     """The cells of one check."""
 
@@ -95,20 +101,24 @@ class Grid:
     axes: Mapping[str, Iterable[Any]]
     ranks: SizeChoice
     tiers: Sequence[str]
-    where: Callable[[Cell], bool]
+    where: Callable[[Cell], bool]  # sees a cell before it has its whole id
     option: str | None  # the cells exist only in runs that give this setting
 
     def cells(self, tier: Tier, sizes: Sequence[int]) -> Iterator[Cell]:
-        if tier.name not in self.tiers:
-            return
-        for size in self.ranks(sizes):
-            is_main_size = size in main_size(sizes)
-            for values in itertools.product(*self.axes.values()):
-                words = [self.name, *(str(v) for v in values if v is not None), f"ranks={size}"]
-                axes = dict(zip(self.axes, values, strict=True))
-                cell = Cell("/".join(words), axes, size, tier, is_main_size)
-                if self.where(cell):
-                    yield cell
+        for size in self.ranks(sizes) if tier.name in self.tiers else ():
+            yield from _cells_at(self, tier, size, size in main_size(sizes))
+
+
+@cache
+def _cells_at(grid: Grid, tier: Tier, size: int, is_main_size: bool) -> list[Cell]:
+    points = itertools.product(*([(axis, v) for v in values] for axis, values in grid.axes.items()))
+    found = []
+    for axes in map(dict, points):
+        # Most points are left out, and spelling an id takes longer than deciding that.
+        if grid.where(Cell(grid.name, axes, size, tier, is_main_size)):
+            words = [grid.name, *(str(v) for v in axes.values() if v is not None), f"ranks={size}"]
+            found.append(Cell("/".join(words), axes, size, tier, is_main_size))
+    return found
 
 
 def cells(

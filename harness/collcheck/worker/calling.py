@@ -87,8 +87,10 @@ class PendingCall:
     def _define_variables(self) -> None:
         step, case = self._step, self._step.case
         # Outsiders too must take part in making a group.
-        group = self._context.group(case.group) if case.group else None
-        self._variables["group"] = api("group").WORLD if group is None else group
+        if case.group:
+            self._variables["group"] = self._context.group(case.group)
+        elif case.collective.startswith("functional_"):
+            self._variables["group"] = api("group").WORLD
         if case.op and step.invocations:
             self._variables["op"] = self._op(case.op)
         if alias := step.alias:

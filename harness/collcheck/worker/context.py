@@ -45,6 +45,8 @@ def here() -> Context:
 def api(name: str) -> Any:
     """A name in torch.distributed. Looked up on each use, since vendors replace them."""
     module: Any = torch.distributed
+    if (found := module.__dict__.get(name)) is not None:
+        return found
     if name.startswith("functional."):
         module = importlib.import_module("torch.distributed._functional_collectives")
     for candidate in (name, OLDER_NAMES.get(name, name)):

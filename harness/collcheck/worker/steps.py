@@ -1,5 +1,6 @@
 """Running steps: build the tensors, make the call, and record what became of them."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -13,6 +14,8 @@ from collcheck.worker.context import Context
 from collcheck.worker.errors import MissingApiError, summarised
 from collcheck.worker.protocol import Steps
 from collcheck.worker.tensors import Buffer, DeviceRefusalError, read_returned, read_values
+
+_AHEAD_BYTES = 1 << 16
 
 
 class _Attempt:
@@ -37,8 +40,11 @@ class _Attempt:
             return
         self.buffers = built
         self._call = PendingCall(step, context, {name: b.tensor for name, b in built.items()})
+
+    def start(self) -> None:
         try:
-            self._call.issue()
+            if self._call:
+                self._call.issue()
         except Exception as error:
             self.raised = summarised(error)
 
@@ -102,21 +108,33 @@ class StepRunner:
     def run(self, order: Steps) -> Iterator[Record]:
         """The steps' records, in order. Nothing new starts after a record of an exception."""
         in_flight: list[_Attempt] = []
+        built = deque(self._built_ahead(step) for step in order.steps)
         for step in order.steps:
+            attempt = built.popleft()
             if step.case.mode != "in_flight":
                 yield from self._land(in_flight, order.patience)
-                yield self._run_alone(step, order.patience)
+                yield self._run_alone(step, attempt, order.patience)
                 continue
-            in_flight.append(_Attempt(step, self._context, {}))
+            in_flight.append(attempt or _Attempt(step, self._context, {}))
+            in_flight[-1].start()
             if in_flight[-1].raised:
                 yield from self._land(in_flight, order.patience)
         yield from self._land(in_flight, order.patience)
 
-    def _run_alone(self, step: Step, patience: float) -> Record:
+    def _built_ahead(self, step: Step) -> _Attempt | None:
+        """Small host tensors are built in one go: between calls, the caches are cold."""
+        case = step.case
+        is_plain = case.layout == "contiguous" and not case.reuse
+        is_small = sum(sum(plan.sizes) for plan in step.tensors) <= _AHEAD_BYTES
+        is_ahead = is_plain and is_small and self._context.device.type == "cpu"
+        return _Attempt(step, self._context, {}) if is_ahead else None
+
+    def _run_alone(self, step: Step, built: _Attempt | None, patience: float) -> Record:
         case = step.case
         with self._surroundings(step):
-            attempt = _Attempt(step, self._context, self._reusable if case.reuse else {})
+            attempt = built or _Attempt(step, self._context, self._reusable if case.reuse else {})
             self._reusable = attempt.buffers if case.reuse else {}
+            attempt.start()
             return attempt.finish(patience)
 
     def _land(self, in_flight: list[_Attempt], patience: float) -> list[Record]:
