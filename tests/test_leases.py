@@ -109,7 +109,7 @@ def test_a_folder_that_cannot_hold_locks_is_named(monkeypatch):
 
 @pytest.mark.parametrize(("devices", "workers"), [(2, 1), (8, 2), (16, 4), (64, 6)])
 def test_no_more_workers_than_can_have_devices(monkeypatch, devices, workers):
-    monkeypatch.setattr(choice, "parallel_worlds", lambda size: 6)
+    monkeypatch.setattr(choice, "parallel_worlds", lambda size, tensor_bytes: 6)
     ranks = {"t": sorted({1, 2, min(devices, 4), devices})}
     settings = Settings(targets=[target(devices=devices)], ranks=ranks)
     assert choice.parallel_workers(settings) == workers

@@ -57,3 +57,8 @@ def test_torch_is_not_imported(collcheck, arguments):
     assert done.status == 0
     assert "click" in imported
     assert "torch" not in imported
+
+
+def test_a_word_of_an_id_that_also_spells_a_dtype_selects_that_id(collcheck):
+    listed = collcheck("list", "--select=sizes/short/all_gather_into_tensor", "--tier=smoke")
+    assert "sizes/short/all_gather_single/ranks=3" in listed.stdout

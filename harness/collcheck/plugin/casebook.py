@@ -15,6 +15,7 @@ from collcheck.spec.outcomes import Breach
 _CASES_KEPT = 4000
 _MOST_DIAGNOSED = 66  # of a cell's cases: the lengths up to 65 get past any lost tail
 _MOST_DIAGNOSED_IF_KNOWN = 2
+_LARGEST_IF_KNOWN = 1 << 15  # bytes; a listed defect has its reason already
 
 
 class Casebook:
@@ -52,6 +53,8 @@ class Casebook:
         records = [record for record in result if record and not record.raised]
         for breach in found:
             if breach.rule not in KINDS_BY_RULE or len(records) < len(result):
+                continue
+            if breach.known is not None and trial.total_bytes > _LARGEST_IF_KNOWN:
                 continue
             most = _MOST_DIAGNOSED if breach.known is None else _MOST_DIAGNOSED_IF_KNOWN
             key = (breach.rule, breach.known)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from collcheck.plugin.catalogue import planned
 from collcheck.ranks.capacity import parallel_worlds
 from collcheck.ranks.launcher import UnavailableError
 from collcheck.ranks.probing import probe, with_remedy
@@ -16,6 +17,8 @@ from collcheck.targets.registry import target_names
 from collcheck.targets.target import Target
 
 _USUAL_LARGEST = max(TIERS["standard"].ranks)
+_FULL_TIER_BYTES = 32 << 30  # what its largest cases take
+_CELLS_PER_WORKER = 500  # fewer would not repay its import of torch
 
 
 class Choice(NamedTuple):
@@ -44,7 +47,10 @@ def parallel_workers(settings: Settings) -> int:
     """As many as get cores, memory and devices. A world on all devices waits for its turn."""
     if settings.sweep:
         return 1
-    workers = parallel_worlds(max(max(sizes) for sizes in settings.ranks.values()))
+    tensor_bytes = _FULL_TIER_BYTES if settings.tier == "full" else 0
+    workers = parallel_worlds(settings.largest_world, tensor_bytes)
+    if settings.select:
+        workers = min(workers, 1 + len(planned(settings)) // _CELLS_PER_WORKER)
     for target in settings.targets:
         size = min(max(settings.ranks[target.name]), _USUAL_LARGEST)
         if target.leasing != "none":

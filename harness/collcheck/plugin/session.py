@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import sys
 import threading
 import time
@@ -20,6 +21,7 @@ from collcheck.plugin.options import OPTIONS
 from collcheck.plugin.recorder import Recorder
 from collcheck.plugin.request import Request, read_request
 from collcheck.plugin.runner import Runner
+from collcheck.ranks.capacity import keep_to_own_cores
 from collcheck.render.text import printable
 from collcheck.results.folder import LOGS
 from collcheck.spec.words import UsageError
@@ -84,6 +86,10 @@ def pytest_configure(config: pytest.Config) -> None:
     ranks.callback(runner.close)
     config.add_cleanup(ranks.close)
     if worker:
+        workers = config.workerinput["workercount"]  # type: ignore[attr-defined]
+        keep_to_own_cores(
+            int(re.sub(r"\D", "", worker) or 0), workers, request.settings.largest_world
+        )
         threading.Thread(target=_die_with_parent, args=[os.getppid()], daemon=True).start()
     else:
         config.pluginmanager.register(Recorder(config, request, ranks.close))

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 _RANK_BYTES = 300 << 20
+_SMALL_WORLD = 4
 _CGROUP = Path("/sys/fs/cgroup")
 _CGROUP_MEMORY_FILES = (
     ("memory.max", "memory.current"),
@@ -31,6 +32,18 @@ def usable_cores() -> int:
     return cores or 1
 
 
-def parallel_worlds(size: int) -> int:
-    """How many worlds of this size get a core for each rank, and memory besides their server's."""
-    return max(1, min(usable_cores() // size, free_memory() // ((size + 2) * _RANK_BYTES)))
+def parallel_worlds(size: int, tensor_bytes: int) -> int:
+    """How many worlds of this size the cores and the memory can serve side by side."""
+    cores = usable_cores()
+    # Ranks mostly wait for each other, so a small world is nearly as quick on a single core.
+    by_cores = max(cores // size, min(cores, _SMALL_WORLD) if size <= _SMALL_WORLD else 1)
+    return max(1, min(by_cores, free_memory() // ((size + 2) * _RANK_BYTES + tensor_bytes)))
+
+
+def keep_to_own_cores(worker: int, workers: int, size: int) -> None:
+    """Where the worlds must share cores, each keeps to its own: waking another core is dear."""
+    if hasattr(os, "sched_getaffinity") and size <= _SMALL_WORLD:
+        cores = sorted(os.sched_getaffinity(0))
+        if len(cores) < workers * size and len(cores) % workers == 0:
+            with suppress(OSError):
+                os.sched_setaffinity(0, cores[worker % workers :: workers])

@@ -42,3 +42,7 @@ class Settings(msgspec.Struct, kw_only=True):
     object_gather: str | None = None
     ddp_wrapper: str | None = None
     topology: str | None = None  # the file's text, so that the run stands alone
+
+    @property
+    def largest_world(self) -> int:
+        return max(max(sizes) for sizes in self.ranks.values())

@@ -1,6 +1,7 @@
 """Patterns over cell ids: shell globs with {a,b} choices, in any spelling of a word."""
 
 import fnmatch
+import itertools
 import re
 from functools import cache
 
@@ -16,11 +17,13 @@ _CHOICE = re.compile(r"\{([^{}]*)\}")
 
 
 def alternatives(pattern: str) -> list[str]:
-    """The plain globs that a pattern stands for, with each word in its usual spelling."""
+    """The plain globs that a pattern stands for. The first has each word's usual spelling."""
     choice = _CHOICE.search(pattern)
     if choice is None:
         words = pattern.strip().strip("/").casefold().split("/")
-        return ["/".join(_SPELLINGS.get(word, word) for word in words)]
+        # A word also stands for itself: `short` is a dtype's other name, and a suite's own.
+        spellings = [dict.fromkeys([_SPELLINGS.get(word, word), word]) for word in words]
+        return ["/".join(spelt) for spelt in itertools.product(*spellings)]
     before, after = pattern[: choice.start()], pattern[choice.end() :]
     return [
         glob
