@@ -40,6 +40,12 @@ def _crash_on_first_barrier(call: Call) -> None:
     steps.admit(call)
 
 
+def _clear_then_admit(call: Call) -> None:
+    for tensor in call.outputs:
+        steps.write(call, tensor, steps.scaled(steps.read(call, tensor), 0))
+    steps.admit(call)
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -61,6 +67,12 @@ FAULTS = [
           When("gather", test=lambda c: c.place.is_subgroup), effects.refusing("no group"), 14),
     Fault("async_scatter_refused", "scatter refuses async_op",
           When("scatter", test=lambda c: c.is_async), effects.refusing("not implemented"), 14),
+    Fault("odd_int32_gather_refused", "all_gather refuses an odd count of int32 above 4 KiB",
+          When("all_gather", "int32", test=lambda c: c.bytes > 4096 and c.count % 2),
+          effects.refusing("the length must be a multiple of 8 bytes"), 14),
+    Fault("root_cleared_by_refusal", "reduce clears the root's tensor, then refuses float64 BXOR",
+          When("reduce", "float64", "BXOR", lambda c: c.is_root),
+          {"admit": _clear_then_admit}, 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -85,4 +97,11 @@ FAULTS = [
           When(), {"admit": _crash_on_first_barrier}, 15),
     Fault("two_ranks_max_crashes", "float64 MAX crashes in a world of two",
           When("reduce", "float64", "MAX", lambda c: c.size == 2), effects.crashing(), 15),
+    Fault("subgroup_bfloat16_crashes", "bfloat16 reduce_scatter crashes in a group without rank 0",
+          When("reduce_scatter", "bfloat16", test=lambda c: 0 not in c.place.members),
+          effects.crashing(), 15),
+    Fault("large_async_broadcast_hangs", "From 512 KiB, async broadcast from the last rank hangs",
+          When("broadcast",
+               test=lambda c: c.is_async and c.root == c.size - 1 > 0 and c.bytes >= 1 << 19),
+          effects.hanging("wait"), 15, stalls=True),
 ]  # fmt: skip

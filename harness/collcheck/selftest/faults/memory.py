@@ -1,5 +1,7 @@
 """Kinds 1 to 3: layouts ignored, results lost, and memory overwritten."""
 
+import numpy as np
+
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
@@ -41,6 +43,10 @@ def _has_room_to_expand(tensor: Tensor) -> bool:
         return False
     room = tensor.untyped_storage().nbytes() // tensor.element_size() - tensor.storage_offset()
     return bool(room >= tensor.numel())
+
+
+def _is_transposed(tensor: Tensor) -> bool:
+    return _is_strided(tensor) and tensor.dim() == 2 and tensor.stride(0) == 1
 
 
 FAULTS = [
@@ -87,6 +93,15 @@ FAULTS = [
     Fault("avg_output_strides", "The AVG path of reduce writes in storage order",
           When("reduce", op="AVG", test=_strided_output), effects.writing_flat(), 1,
           "strides_ignored"),
+    Fault("transposed_exchange_output", "all_to_all_single fills transposed float32 as stored",
+          When("all_to_all_single", "float32", test=lambda c: _is_transposed(c.outputs[0])),
+          effects.writing_flat(), 1, "strides_ignored"),
+    Fault("coalesced_later_offsets", "A coalesced all_gather_single keeps only its first offset",
+          When("all_gather_single_coalesced", test=lambda c: c.position and _is_plain(c)),
+          effects.reading_flat(lambda t: -int(t.storage_offset())), 1, "offset_ignored"),
+    Fault("subgroup_send_strides", "In a sub-group, send reads a strided input in storage order",
+          When("send", test=lambda c: c.place.is_subgroup and _strided_input(c)),
+          effects.reading_flat(), 1, "strides_ignored"),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -110,6 +125,12 @@ FAULTS = [
           When("all_gather", "bool"), effects.writing_nothing(), 2, "untouched"),
     Fault("inference_tensor_lost", "all_to_all_single fills a clone of an inference tensor",
           When("all_to_all_single", test=lambda c: c.outputs[0].is_inference()),
+          effects.writing_nothing(), 2, "untouched"),
+    Fault("other_root_strided_lost", "gather leaves strided results in copies, unless to rank 0",
+          When("gather", test=lambda c: c.root and _strided_output(c)),
+          effects.writing_nothing(), 2, "untouched"),
+    Fault("large_any_source_lost", "recv from any source leaves over 64 KiB in a staging buffer",
+          When("recv", test=lambda c: c.root is None and c.bytes > 1 << 16),
           effects.writing_nothing(), 2, "untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
@@ -138,4 +159,10 @@ FAULTS = [
     Fault("avg_divides_input", "reduce_scatter divides bfloat16 inputs in place for AVG",
           When("reduce_scatter", "bfloat16", "AVG"),
           effects.spoiling_inputs(lambda c, values: steps.divided(values, c.size)), 3),
+    Fault("ring_of_three_clears_input", "On 3 ranks, reduce_scatter_single clears an int32 input",
+          When("reduce_scatter_single", "int32", test=lambda c: c.size == 3),
+          effects.spoiling_inputs(lambda c, values: np.zeros_like(values)), 3),
+    Fault("half_pair_overrun", "scatter writes float16 in pairs, past the end of an odd count",
+          When("scatter", "float16", test=_is_plain),
+          effects.also_zeroing(lambda t: t.numel(), lambda t: t.numel() % 2), 3),
 ]  # fmt: skip

@@ -54,6 +54,12 @@ def _remembering(name: str, key: Callable[[Call], object]) -> Effect:
     )
 
 
+def _nobody_waits_for_last(call: Call) -> Route:
+    if call.is_last_rank:
+        return Route([call.rank], range(call.size))
+    return Route(range(call.size), range(call.size - 1))
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -84,6 +90,11 @@ FAULTS = [
           {"wait": _do_nothing}, 11, "untouched"),
     Fault("async_barrier_passes", "wait() on an asynchronous barrier returns at once",
           When("barrier", test=lambda c: c.is_async), {"wait": _do_nothing}, 11),
+    Fault("barrier_of_three_skips_last", "A barrier of 3 ranks does not wait for the last",
+          When("barrier", test=lambda c: c.size == 3), {"route": _nobody_waits_for_last}, 11),
+    Fault("large_future_too_early", "From 128 KiB, reduce_scatter_single's future completes early",
+          When("reduce_scatter_single", test=lambda c: c.bytes >= 1 << 17),
+          {"resolve": _do_nothing}, 11, "untouched"),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -110,6 +121,12 @@ FAULTS = [
           When("recv"), effects.repeating_last_result(lambda c: c.root), 12, "previous_data"),
     Fault("gather_flip_in_150", "One gather in 150 flips a bit",
           When("gather", every=150), effects.flipping_a_bit(bit=6), 12, INEXPLICABLE),
+    Fault("exchange_dropped_in_400", "Rank 1 drops the result of one all_to_all_single in 400",
+          When("all_to_all_single", test=lambda c: c.rank == 1, every=400),
+          effects.writing_nothing(), 12, "untouched previous_data"),
+    Fault("subgroup_gather_cached", "In a sub-group, all_gather_single repeats an output's result",
+          When("all_gather_single", test=lambda c: c.place.is_subgroup),
+          effects.repeating_last_result(_address), 12, "previous_data"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

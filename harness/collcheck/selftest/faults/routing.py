@@ -19,6 +19,12 @@ def _credit_rank_zero(transfer: Transfer) -> None:
     transfer.source = 0
 
 
+def _credit_global_rank(transfer: Transfer) -> None:
+    if not transfer.is_finished:
+        transfer.finish()
+        transfer.source = transfer.call.place.members[transfer.source] % transfer.call.size
+
+
 FAULTS = [
     Fault("broadcast_last_root", "broadcast from the last rank comes from rank 0",
           When("broadcast", test=lambda c: c.root == c.size - 1),
@@ -65,4 +71,10 @@ FAULTS = [
     Fault("async_slots_swapped", "An asynchronous all_gather_single swaps its last two slots",
           When("all_gather_single", test=lambda c: c.is_async),
           effects.with_parts(lambda c, parts: parts[:-2] + parts[-2:][::-1]), 10, "slots_permuted"),
+    Fault("four_slots_bit_reversed", "On 4 ranks, float16 all_gather swaps slots 1 and 2",
+          When("all_gather", "float16", test=lambda c: c.size == 4),
+          effects.with_parts(lambda c, p: [p[0], p[2], p[1], p[3]]), 10, "slots_permuted"),
+    Fault("subgroup_sender_global", "In a sub-group, recv from any source names a global rank",
+          When("recv", test=lambda c: c.root is None and _in_subgroup(c)),
+          {"wait": _credit_global_rank}, 10),
 ]  # fmt: skip
