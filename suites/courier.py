@@ -16,7 +16,7 @@ from collcheck.world import CellWorld
 from .shrinking import Fault
 
 # An exception from unpickling, or from making room for a size that arrived, is no refusal.
-_DAMAGE = re.compile(r"_tensor_to_object|Unpickling|pickle\.load|\.resize_\(|torch\.empty\(")
+_DAMAGE = re.compile(r"Unpickling|pickle\.load|\.resize_\(|torch\.empty\(")
 _SHOWN = 240
 
 
@@ -57,8 +57,14 @@ def fault_of(world: CellWorld, exchange: Exchange, patience: float = 1) -> Fault
     return None
 
 
+def _is_damage(traceback: str) -> bool:
+    """An outer line may both gather and unpickle, so only the innermost counts."""
+    innermost = traceback.rpartition('  File "')[2]
+    return "_tensor_to_object" in traceback or bool(_DAMAGE.search(innermost))
+
+
 def _fault_in_raising(world: CellWorld, exchange: Exchange, raised: dict[int, Raised]) -> Fault:
-    damaged = [rank for rank, each in raised.items() if _DAMAGE.search(each.traceback)]
+    damaged = [rank for rank, each in raised.items() if _is_damage(each.traceback)]
     if not damaged and exchange.carrier != HELPER:
         world.refuse(raised)
     rank = (damaged or list(raised))[0]

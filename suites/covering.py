@@ -48,6 +48,8 @@ def shapes_of_every_band(cell: Cell) -> list[Shape]:
         bands = [bands[0] + bands[1], *bands[2:] * (cell.tier.name != "smoke")]
     for band in bands:
         lengths += cell.pick(band, max(effort // 3, 1))
+    if not any(length % 2 for length in lengths[effort:]):
+        lengths[-1] += 1  # one of the longer ones has a tail, whatever the size of a chunk
     return [*((length,) for length in lengths), *cell.pick(_MANY_DIMENSIONS, max(effort // 3, 1))]
 
 

@@ -1,9 +1,11 @@
 """Defects that need two traits at once, such as a strided tensor in an asynchronous call.
 
-Each case is an everyday one but for two traits, so the refusal of a third can hide no pair.
+Each case is an everyday one but for the crossed traits, so the refusal of another hides no pair.
+Kernels are written per dtype and op, so those two also count as one trait.
 """
 
 import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +13,27 @@ import numpy as np
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell, InTurn, cells, main_size
 from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
-from collcheck.spec.dtypes import DTYPES
+from collcheck.spec.dtypes import DTYPES, FLOATS
+from collcheck.spec.ops import OPS, meaning
 from collcheck.world import CellWorld
 
 from .covering import CORE, has_peers, longest, varied_ops
 from .memberships import group_of
+from .test_reductions import MAIN
 
 Trait = dict[str, Any]
 
-AXES = ["layout", "mode", "group", "form", "shape", "op", "dtype"]
-# Other suites cross op, dtype and shape in full. A form fixes how its tensors lie.
-PAIRS = [
-    f"{first}+{second}"
-    for first, second in itertools.combinations(AXES, 2)
-    if first not in ("shape", "op") and (first, second) != ("layout", "form")
-]
+# Other suites cross op and dtype with shape and with data. A form fixes how its tensors lie.
+PARTNERS = {
+    "layout": ["mode", "group", "data", "shape", "op", "dtype", "kernel"],
+    "mode": ["group", "form", "data", "shape", "op", "dtype", "kernel"],
+    "group": ["form", "data", "shape", "op", "dtype", "kernel"],
+    "form": ["data", "shape", "op", "dtype"],
+    "data": ["shape"],
+}
+PAIRS = [f"{first}+{second}" for first, seconds in PARTNERS.items() for second in seconds]
+SPECIALS = ["nan", "inf", "negative_zero", "subnormal", "extreme"]
+COMMON_DTYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", *FLOATS[2:], "complex64"]
 ENTRY_POINTS = [name for name in COLLECTIVES if name not in FUNCTIONAL]
 WITH_LISTS = ["all_gather", "gather", "scatter", "reduce_scatter", "all_to_all"]
 LARGE_BYTES = 1 << 20  # from one rank to one peer
@@ -47,6 +55,11 @@ def traits(cell: Cell, axis: str) -> list[Trait]:
         return [{"group": group_of("without_rank_0", cell.ranks)}] if cell.ranks > 2 else []
     if axis == "form":
         return [{"form": form} for form in collective.forms if form not in ("tagged", "own")]
+    if axis == "data":
+        return [{"data": data} for data in SPECIALS + ["rounding"] * collective.reduces]
+    if axis == "kernel":
+        kernels = itertools.product(COMMON_DTYPES, OPS) if name in MAIN else ()
+        return [{"dtype": dtype, "op": op} for dtype, op in kernels if meaning(dtype, op) == "yes"]
     if axis == "shape":
         rows = LARGE_BYTES // DTYPES["float32"].size // 521 * MANY_RANKS
         large = (rows // max(cell.ranks, MANY_RANKS) + 2, 521)
@@ -61,21 +74,48 @@ def traits(cell: Cell, axis: str) -> list[Trait]:
 
 def crossed(cell: Cell) -> list[Trait]:
     first, second = (traits(cell, axis) for axis in cell["pair"].split("+"))
+    if cell["pair"].endswith(("+data", "+kernel")):
+        first = first[:1] if cell["pair"].startswith(("layout", "mode")) else first
     return [{"shape": (5, 7)} | one | other for one in first for other in second]
 
 
 def is_covered(cell: Cell) -> bool:
     is_brief = cell.tier.name == "smoke"
-    is_wanted = not is_brief or (cell["collective"] == "all_reduce" and "shape" not in cell["pair"])
+    is_costly = cell["pair"].endswith(("shape", "kernel"))
+    is_wanted = not is_brief or (cell["collective"] == "all_reduce" and not is_costly)
     return is_wanted and has_peers(cell) and bool(crossed(cell))
 
 
-@cells("crossings", ranks=main_size, where=is_covered, collective=ENTRY_POINTS, pair=PAIRS)
-def test_two_traits_at_once(world: CellWorld, cell: Cell) -> None:
-    cases = []
+def cases_of(cell: Cell) -> Iterator[Case]:
     for turn, fields in enumerate(crossed(cell)):
-        cases += cell.cases(**fields, root=turn % len(fields.get("group") or range(cell.ranks)))
-    world.check(cases)
+        yield from cell.cases(**fields, root=turn % len(fields.get("group") or range(cell.ranks)))
+
+
+def room_for_a_group(sizes: Sequence[int]) -> Sequence[int]:
+    """In a sub-group too, the order of a reduction matters only from three members on."""
+    return [min((size for size in sizes if size >= 4), default=max(sizes))]
+
+
+@cells(
+    "crossings",
+    ranks=main_size,
+    where=is_covered,
+    collective=ENTRY_POINTS,
+    pair=[pair for pair in PAIRS if "group" not in pair],
+)
+def test_two_traits_at_once(world: CellWorld, cell: Cell) -> None:
+    world.check(cases_of(cell))
+
+
+@cells(
+    "crossings",
+    ranks=room_for_a_group,
+    where=is_covered,
+    collective=ENTRY_POINTS,
+    pair=[pair for pair in PAIRS if "group" in pair],
+)
+def test_another_trait_in_a_sub_group(world: CellWorld, cell: Cell) -> None:
+    world.check(cases_of(cell))
 
 
 @cells(

@@ -1,5 +1,6 @@
 """Headless Chromium, for pages on disk."""
 
+import os
 import shutil
 
 from selenium import webdriver
@@ -13,7 +14,7 @@ def open_browser():
     options.binary_location = CHROMIUM
     for flag in (
         "--headless=new",
-        "--no-sandbox",
+        *["--no-sandbox"] * (os.geteuid() == 0),  # Chromium will not start as root otherwise
         "--disable-dev-shm-usage",
         "--window-size=1280,900",
         "--host-resolver-rules=MAP * ~NOTFOUND",  # the page must work offline

@@ -56,9 +56,12 @@ def baseline(run, *options):
 
 def test_the_next_run_fails_on_what_is_new_and_only_on_that(collcheck):
     baseline("faulty", "--ticket=T-7", "--expires=2999-01-01")
-    (defect,) = load_target("mine.toml").known_defects
-    assert defect.cells == ["reductions/all_reduce/{float64,int8}/SUM/ranks=2"]
-    assert (defect.ticket, defect.expires.year) == ("T-7", 2999)
+    defects = load_target("mine.toml").known_defects
+    assert {defect.cells[0]: defect.rule for defect in defects} == {
+        cell("float64"): ["reduction.bound"],
+        cell("{float64,int8}"): ["reduction.exact"],
+    }
+    assert {(defect.ticket, defect.expires.year) for defect in defects} == {("T-7", 2999)}
     assert load_target("mine.toml").behaviours == {"integer_overflow": "wraps"}
     faults = {"FAULTS": FAULTY["FAULTS"] + " wrong:float32 refuses:uint8"}
     results = collcheck.run("--target=mine.toml", *CELLS, env=faults).results
@@ -105,11 +108,8 @@ def test_a_dry_run_writes_nothing():
 def test_a_new_file_extends_the_target_that_was_run():
     assert command("baseline", "faulty", "--out", "lists/ours.toml").status == 0
     target = load_target("lists/ours.toml")
-    assert (target.name, target.imports, len(target.known_defects)) == (
-        "mine",
-        ["changing_gloo"],
-        1,
-    )
+    assert (target.name, target.imports) == ("mine", ["changing_gloo"])
+    assert len(target.known_defects) == 2
 
 
 @pytest.mark.parametrize(

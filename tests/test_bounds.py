@@ -99,12 +99,17 @@ def test_nothing_but_a_near_value_is_within_the_bound(value):
     assert not pool.accepts(np.full(500, value, np.float32), 0).any()
 
 
-@pytest.mark.parametrize("special", ["nan", "inf", "negative_zero", "subnormal", "extreme"])
+SPECIALS = [
+    (dtype, special)
+    for dtype in FLOATS
+    for special in ("nan", "inf", "negative_zero", "subnormal", "extreme")
+    if special != "inf" or DTYPES[dtype].has_infinity
+]
+
+
 @pytest.mark.parametrize("op", ["SUM", "PRODUCT", "MIN", "MAX"])
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_ieee_arithmetic_passes_on_special_values(dtype, op, special):
-    if special == "inf" and not DTYPES[dtype].has_infinity:
-        pytest.skip("the dtype has no infinity")
+@pytest.mark.parametrize(("dtype", "special"), SPECIALS)
+def test_ieee_arithmetic_passes_on_special_values(dtype, special, op):
     for ranks in (1, 2, 3, 4, 9):
         pool = drawn_pool(0, dtype, op, special, ranks, 2.0, Leeway())
         for order in range(4):

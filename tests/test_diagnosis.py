@@ -30,7 +30,7 @@ EXPLAINED = {
     "slots_permuted": ("all_gather_ring_order", "movement/all_gather/int64", "in place of rank 0"),
     "strides_ignored": ("gather_input_strides", "layouts/gather/step/all/float32", "of `input`"),
     "offset_ignored": ("all_gather_ignores_offset", "movement/all_gather/int32", "of `input`"),
-    "tail_untouched": ("all_reduce_tail", "reductions/all_reduce/int64/MIN", "the last"),
+    "tail_untouched": ("all_reduce_tail", "sizes/edges/all_reduce/float32", "the last"),
     "untouched": ("bfloat16_reduce_lost", "reductions/reduce/bfloat16/SUM", "never written"),
     "previous_data": ("stale_staging_buffer", "state/reused/scatter", "an earlier call, scatter"),
 }

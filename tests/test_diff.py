@@ -36,7 +36,8 @@ def sections(done):
 def test_regressions_and_lost_support():
     done = command("diff", "healthy", "faulty")
     assert (done.status, list(sections(done))) == (1, ["Regressions: 2", "Support lost: 2"])
-    assert "all_reduce/{float64,int8}/SUM/ranks=2" in sections(done)["Regressions: 2"]
+    for dtype in ("float64", "int8"):
+        assert f"all_reduce/{dtype}/SUM/ranks=2: pass -> wrong" in sections(done)["Regressions: 2"]
 
 
 def test_fixes_and_gained_support():

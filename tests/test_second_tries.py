@@ -11,7 +11,7 @@ CELLS = [
     "state/reused/scatter",
     "movement/gather/float32",
     "barrier/barrier/sync",
-    "handles/wait_twice/{isend,batch_isend_irecv}",
+    "handles/wait_twice/{isend,batch_isend_irecv}/float32",
 ]
 
 
@@ -23,7 +23,7 @@ def run(module_collcheck):
         f'python_path = ["{STAND_INS}"]\n'
         f'env = {{ COLLCHECK_FAULT = "{FAULTS}", ONCE_MARKER = "{folder / "marker"}" }}\n'
     )
-    options = ["--target=faulty.toml", "--tier=smoke", "--case-timeout=2", "-n0"]
+    options = ["--target=faulty.toml", "--ranks=3", "--case-timeout=2", "-n0"]
     return module_collcheck.run(*options, *(f"--select={cells}" for cells in CELLS))
 
 

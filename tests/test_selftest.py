@@ -73,7 +73,7 @@ def test_a_target_file_switches_a_fault_on(collcheck, tmp_path):
     (tmp_path / "faulty.toml").write_text(
         'backend = "reference"\n'
         'imports = ["collcheck.selftest.backend"]\n'
-        'env = { COLLCHECK_FAULT = "reduce_min_is_max, ring_order" }\n'
+        'env = { COLLCHECK_FAULT = "ring_order, reduce_min_is_max" }\n'
     )
     select = "reductions/reduce/int64/{MIN,MAX}"
     done = collcheck.run("--target", "faulty.toml", "--tier", "smoke", "--select", select, "-n", 0)

@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 
 RANK, FAULT = int(os.environ["RANK"]), os.environ.get("FAULT")
+SIZE = int(os.environ["WORLD_SIZE"])
 real = {name: getattr(dist, name) for name in dir(dist)}
 state = {"is_broken": False, "calls": 0}
 
@@ -82,7 +83,7 @@ def _flipping_now_and_then(tensor, op, **kwargs):
 
 def _sum_by_gathering(tensor):
     """float16 starts from the rank's own input, so ranks disagree; bfloat16 truncates."""
-    parts = [torch.empty_like(tensor) for _ in range(dist.get_world_size())]
+    parts = [torch.empty_like(tensor) for _ in range(SIZE)]
     real["all_gather"](parts, tensor)
     if tensor.dtype == torch.float16:
         tensor.copy_(sum(parts[RANK:] + parts[:RANK]))
@@ -135,8 +136,9 @@ def monitored_barrier(**kwargs):
 
 
 @replaces
-def get_backend(group=None):
-    return "impostor" if RANK == 2 else real["get_backend"](group)
+def get_world_size(group=None):
+    """Rank 2 believes that it is alone, as torch_xla's ranks do under torchrun on the CPU."""
+    return 1 if RANK == 2 else real["get_world_size"](group)
 
 
 if FAULT == "import_error":
