@@ -47,7 +47,10 @@ def traits(cell: Cell, axis: str) -> list[Trait]:
         has_lists = name in WITH_LISTS or "coalesced" in name
         sides = ["all", "one_entry"] if has_lists else ["all"]
         strided = [{"layout": "step", "side": side} for side in sides]
-        return [*strided, {"layout": "transposed", "side": "one_rank"}, {"layout": "misaligned"}]
+        # A refusal on one rank costs a world, which is too dear to pay for each dtype and op.
+        is_few = cell["pair"].endswith(("mode", "group", "shape"))
+        lopsided = [{"layout": "transposed", "side": "one_rank"}] * is_few
+        return [*strided, *lopsided, {"layout": "misaligned"}]
     if axis == "mode":
         modes = [] if name in POINT_TO_POINT else ["async", "wait_twice"]
         return [{"mode": mode} for mode in modes]

@@ -15,7 +15,7 @@ _LOOK_INTERVAL = 0.25  # between looks at the processes, while the channels are 
 _IDLE_INTERVAL = 0.005
 _IDLE_LOOKS = 3
 _NAP_PER_STEP = 0.0003
-_GRACE = 2.0  # for ranks that spin while they wait, and so never look idle
+_GRACE = 1.0  # for ranks that spin while they wait, and so never look idle
 _DYING_TIME = 10.0
 
 
