@@ -19,6 +19,25 @@ def _max_keeping_own_zero(call: Call, parts: list[Array]) -> Array:
     return np.where(own == result, own, result)
 
 
+def _premul_skipping_own(call: Call, parts: list[Array]) -> Array:
+    scaled = [steps.scaled(part, call.factor) for part in parts]
+    scaled[call.rank] = parts[call.rank]
+    total: Array = effects.as_op("SUM")["combine"](call, scaled)
+    return total
+
+
+def _pairs_joined_by_or(call: Call, parts: list[Array]) -> Array:
+    result: Array = steps.combine(call, parts[:2]) | steps.combine(call, parts[2:])
+    return result
+
+
+def _tail_in_float32(call: Call, parts: list[Array]) -> Array:
+    result = steps.combine(call, parts).copy()
+    edge = len(result) - len(result) % 8
+    result[edge:] = steps.combine(call, [part[edge:].astype(np.float32) for part in parts])
+    return result
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -69,6 +88,12 @@ FAULTS = [
     Fault("coalesced_avg_divides_first", "A coalesced reduce_scatter divides only its first AVG",
           When("reduce_scatter_single_coalesced", op="AVG", test=lambda c: c.position),
           effects.as_op("SUM"), 4, "other_op wrong_divisor"),
+    Fault("premul_skips_root", "PREMUL_SUM in reduce does not scale a root other than rank 0",
+          When("reduce", op="PREMUL_SUM", test=lambda c: c.root),
+          {"combine": _premul_skipping_own}, 4, INEXPLICABLE),
+    Fault("four_ranks_bxor_joins_by_or", "On 4 ranks, uint8 BXOR joins its two pairs with BOR",
+          When("all_reduce", "uint8", "BXOR", lambda c: c.size == 4),
+          {"combine": _pairs_joined_by_or}, 4, INEXPLICABLE),
 
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
@@ -118,6 +143,13 @@ FAULTS = [
     Fault("large_gather_drops_zero_sign", "From 64 KiB, all_gather_single turns -0.0 into 0.0",
           When("all_gather_single", "float32", test=lambda c: c.bytes >= 1 << 16),
           effects.with_result(lambda r: np.where(r == 0, 0, r)), 5, INEXPLICABLE),
+    Fault("exchange_clamps_infinity", "all_to_all_single clamps float16 infinities to 65504",
+          When("all_to_all_single", "float16"),
+          effects.with_result(lambda r: np.where(np.isinf(r), np.sign(r) * 65504, r)), 5,
+          INEXPLICABLE),
+    Fault("min_restarts_after_nan", "float64 MIN in reduce_scatter forgets the ranks before a NaN",
+          When("reduce_scatter", "float64", "MIN"),
+          effects.folding(lambda a, b: np.where(a < b, a, b)), 5, "none rank_left_out"),
 
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -155,6 +187,12 @@ FAULTS = [
     Fault("subgroup_max_in_float64", "In a sub-group, int64 MAX is computed in float64",
           When("all_reduce", "int64", "MAX", lambda c: c.place.is_subgroup),
           effects.computed_in("float64"), 6, "narrower_type"),
+    Fault("midsize_int32_in_float32", "reduce_scatter_single adds 16 to 48 KiB of int32 as float32",
+          When("reduce_scatter_single", "int32", "SUM", lambda c: 16 << 10 < c.bytes <= 48 << 10),
+          effects.computed_in("float32"), 6, "narrower_type"),
+    Fault("float64_tail_in_float32", "A coalesced float64 SUM adds in float32 after vectors of 8",
+          When("all_reduce_coalesced", "float64", "SUM", lambda c: c.count > 8 and c.count % 8),
+          {"combine": _tail_in_float32}, 6, "none narrower_type"),
 
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
@@ -179,4 +217,8 @@ FAULTS = [
     Fault("one_rank_scales_avg", "Of 3 ranks, rank 1 alone multiplies a float32 AVG by 1/3",
           When("all_reduce", "float32", "AVG", lambda c: c.size == 3 and c.rank == 1),
           {"combine": _times_float32_reciprocal}, 13),
+    Fault("upper_pair_sums_backwards", "Ranks 2 and 3 of 4 add float64 in reverse from 8 KiB",
+          When("all_reduce", "float64", "SUM",
+               lambda c: c.size == 4 and c.rank >= 2 and c.bytes >= 1 << 13),
+          effects.with_parts(lambda c, parts: parts[::-1]), 13),
 ]  # fmt: skip

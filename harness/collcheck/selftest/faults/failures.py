@@ -46,6 +46,18 @@ def _clear_then_admit(call: Call) -> None:
     steps.admit(call)
 
 
+def _is_misaligned(call: Call) -> bool:
+    return any(not tensor.is_sparse and tensor.data_ptr() % 16 for tensor in call.tensors)
+
+
+def _crash_after_any_source(call: Call) -> None:
+    if call.entry == "recv":
+        call.place.memory["any_source"] = True
+    elif call.place.memory.get("any_source"):
+        effects.crashing()["admit"]()
+    steps.admit(call)
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -73,6 +85,9 @@ FAULTS = [
     Fault("root_cleared_by_refusal", "reduce clears the root's tensor, then refuses float64 BXOR",
           When("reduce", "float64", "BXOR", lambda c: c.is_root),
           {"admit": _clear_then_admit}, 14),
+    Fault("misaligned_max_refused", "all_reduce refuses int32 MAX off a 16-byte boundary",
+          When("all_reduce", "int32", "MAX", _is_misaligned),
+          effects.refusing("misaligned address"), 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -104,4 +119,7 @@ FAULTS = [
           When("broadcast",
                test=lambda c: c.is_async and c.root == c.size - 1 > 0 and c.bytes >= 1 << 19),
           effects.hanging("wait"), 15, stalls=True),
+    Fault("any_source_teardown_crashes", "Destroying a group crashes after a recv from any source",
+          When("recv destroy", test=lambda c: c.root is None),
+          {"admit": _crash_after_any_source}, 15),
 ]  # fmt: skip

@@ -49,6 +49,25 @@ def _is_transposed(tensor: Tensor) -> bool:
     return _is_strided(tensor) and tensor.dim() == 2 and tensor.stride(0) == 1
 
 
+def _has_padded_rows(tensor: Tensor) -> bool:
+    return _is_strided(tensor) and tensor.dim() == 2 and tensor.stride(0) > tensor.shape[1] > 1
+
+
+def _only_rows_are_dense(call: Call) -> bool:
+    return all(_has_padded_rows(tensor) and tensor.stride(1) == 1 for tensor in call.inputs)
+
+
+def _input_lies_in_output(call: Call) -> bool:
+    if not _is_plain(call):
+        return False
+    return 0 <= call.inputs[0].data_ptr() - call.outputs[0].data_ptr() < call.outputs[0].nbytes
+
+
+def _write_to_own_input_too(call: Call, tensor: Tensor, values: Array) -> None:
+    steps.write(call, call.inputs[call.rank], values)
+    steps.write(call, tensor, values)
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -102,6 +121,12 @@ FAULTS = [
     Fault("subgroup_send_strides", "In a sub-group, send reads a strided input in storage order",
           When("send", test=lambda c: c.place.is_subgroup and _strided_input(c)),
           effects.reading_flat(), 1, "strides_ignored"),
+    Fault("scatter_padded_rows", "scatter takes matrices for contiguous if their rows are",
+          When("scatter", test=lambda c: c.is_root and _only_rows_are_dense(c)),
+          effects.reading_flat(), 1, "strides_ignored"),
+    Fault("all_to_all_ignores_neg", "all_to_all reads a neg view of float32 without negating",
+          When("all_to_all", "float32", test=lambda c: any(t.is_neg() for t in c.inputs)),
+          effects.ignoring_lazy_bits("read"), 1, INEXPLICABLE),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -132,6 +157,9 @@ FAULTS = [
     Fault("large_any_source_lost", "recv from any source leaves over 64 KiB in a staging buffer",
           When("recv", test=lambda c: c.root is None and c.bytes > 1 << 16),
           effects.writing_nothing(), 2, "untouched"),
+    Fault("in_place_gather_lost", "all_gather_single fills a copy if its output holds its input",
+          When("all_gather_single", test=_input_lies_in_output), effects.writing_nothing(), 2,
+          "untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -165,4 +193,11 @@ FAULTS = [
     Fault("half_pair_overrun", "scatter writes float16 in pairs, past the end of an odd count",
           When("scatter", "float16", test=_is_plain),
           effects.also_zeroing(lambda t: t.numel(), lambda t: t.numel() % 2), 3),
+    Fault("uneven_slots_overrun", "An uneven all_gather rounds each slot up to 16 bytes",
+          When("all_gather",
+               test=lambda c: _is_plain(c) and len({t.numel() for t in c.outputs}) > 1),
+          effects.also_zeroing(lambda t: t.numel(), lambda t: -t.nbytes % 16 // t.itemsize), 3),
+    Fault("product_kept_in_input", "The last rank's reduce_scatter multiplies into its own input",
+          When("reduce_scatter", op="PRODUCT", test=lambda c: c.is_last_rank and c.size > 1),
+          {"write": _write_to_own_input_too}, 3),
 ]  # fmt: skip

@@ -60,6 +60,13 @@ def _nobody_waits_for_last(call: Call) -> Route:
     return Route(range(call.size), range(call.size - 1))
 
 
+def _outgrows_last(call: Call) -> bool:
+    """Notes the call's length for the next one."""
+    before = call.place.memory.get("staged", 0)
+    call.place.memory["staged"] = call.bytes
+    return bool(4096 <= before < call.bytes)
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -95,6 +102,12 @@ FAULTS = [
     Fault("large_future_too_early", "From 128 KiB, reduce_scatter_single's future completes early",
           When("reduce_scatter_single", test=lambda c: c.bytes >= 1 << 17),
           {"resolve": _do_nothing}, 11, "untouched"),
+    Fault("other_root_completed_early", "is_completed() of reduce is True at once on a later root",
+          When("reduce", test=lambda c: c.root and c.is_root), {"poll": lambda transfer: True}, 11,
+          "untouched"),
+    Fault("large_send_never_completed", "From 64 KiB, is_completed() of isend needs a wait() first",
+          When("send", test=lambda c: c.bytes >= 1 << 16),
+          {"poll": lambda transfer: transfer.is_finished}, 11, stalls=True),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -127,6 +140,12 @@ FAULTS = [
     Fault("subgroup_gather_cached", "In a sub-group, all_gather_single repeats an output's result",
           When("all_gather_single", test=lambda c: c.place.is_subgroup),
           effects.repeating_last_result(_address), 12, "previous_data"),
+    Fault("regrown_buffer_half_read", "float32 gather copies half when it grows from 4 KiB or more",
+          When("gather", "float32", test=_outgrows_last),
+          effects.writing_only(lambda count: count // 2), 12, "tail_untouched"),
+    Fault("reduce_misses_rank_in_350", "One SUM in 350 of reduce leaves out the last rank",
+          When("reduce", op="SUM", test=lambda c: c.size > 1, every=350),
+          effects.with_parts(lambda c, parts: parts[:-1]), 12, "rank_left_out"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

@@ -4,6 +4,7 @@ from collcheck.selftest import effects
 from collcheck.selftest.call import Call
 from collcheck.selftest.changes import Fault, When
 from collcheck.selftest.steps import Transfer
+from collcheck.spec.dtypes import Array
 
 
 def _global_root(call: Call) -> int:
@@ -23,6 +24,15 @@ def _credit_global_rank(transfer: Transfer) -> None:
     if not transfer.is_finished:
         transfer.finish()
         transfer.source = transfer.call.place.members[transfer.source] % transfer.call.size
+
+
+def _slots_by_distance(call: Call, parts: list[Array]) -> list[Array]:
+    members = call.place.members
+    return [parts[(member - members[0]) % call.size] for member in members]
+
+
+def _mirrored_about_own(call: Call, parts: list[Array]) -> list[Array]:
+    return [parts[(2 * call.rank - slot) % call.size] for slot in range(call.size)]
 
 
 FAULTS = [
@@ -77,4 +87,10 @@ FAULTS = [
     Fault("subgroup_sender_global", "In a sub-group, recv from any source names a global rank",
           When("recv", test=lambda c: c.root is None and _in_subgroup(c)),
           {"wait": _credit_global_rank}, 10),
+    Fault("members_taken_as_consecutive", "gather takes a sub-group's members for consecutive",
+          When("gather", test=_in_subgroup), effects.with_parts(_slots_by_distance), 10,
+          "none slots_permuted"),
+    Fault("exchange_ring_mirrored", "int16 all_to_all_single swaps left and right neighbours",
+          When("all_to_all_single", "int16"), effects.with_parts(_mirrored_about_own), 10,
+          "slots_permuted"),
 ]  # fmt: skip

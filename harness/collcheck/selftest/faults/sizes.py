@@ -2,6 +2,7 @@
 
 from collcheck.selftest import effects
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
+from collcheck.selftest.steps import Route
 
 _KIB = 1 << 10
 
@@ -61,6 +62,12 @@ FAULTS = [
           When("all_to_all_single",
                test=lambda c: len(set(c.splits or ())) > 1 and c.bytes > 32 * _KIB),
           effects.writing_only(lambda count: count - count % 256), 7, "tail_untouched"),
+    Fault("broadcast_quarters_remainder", "On 4 ranks, broadcast of 512 to 1024 KiB ends short",
+          When("broadcast", test=lambda c: c.size == 4 and 512 * _KIB <= c.bytes < 1024 * _KIB),
+          effects.writing_only(lambda count: count - count % 4), 7, "tail_untouched"),
+    Fault("header_crowds_message", "recv drops its last element in the last 32 bytes up to 8 KiB",
+          When("recv", test=lambda c: 8 * _KIB - 32 < c.bytes <= 8 * _KIB),
+          effects.writing_only(lambda count: count - 1), 7, "tail_untouched"),
 
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
@@ -96,6 +103,12 @@ FAULTS = [
     Fault("coalesced_empty_crashes", "all_reduce_coalesced crashes on a later tensor that is empty",
           When("all_reduce_coalesced", test=lambda c: c.position and not c.count),
           effects.crashing(), 8),
+    Fault("single_share_unreduced", "reduce_scatter_single keeps its own int64 if a share is one",
+          When("reduce_scatter_single", "int64", "SUM", lambda c: c.count == 1),
+          effects.with_parts(lambda c, parts: [parts[c.rank]]), 8, "none rank_left_out"),
+    Fault("empty_message_unsent", "send skips an empty tensor, for which recv still waits",
+          When("send", test=lambda c: not c.count), {"route": lambda call: Route([], [])}, 8,
+          stalls=True),
 
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
