@@ -36,6 +36,7 @@ SPECIALS = ["nan", "inf", "negative_zero", "subnormal", "extreme"]
 COMMON_DTYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", *FLOATS[2:], "complex64"]
 ENTRY_POINTS = [name for name in COLLECTIVES if name not in FUNCTIONAL]
 WITH_LISTS = ["all_gather", "gather", "scatter", "reduce_scatter", "all_to_all"]
+_LESSER = [{"layout": "step", "side": "one_entry"}, {"mode": "wait_twice"}]
 LARGE_BYTES = 1 << 20  # from one rank to one peer
 MANY_RANKS = 4  # beyond this, large tensors shrink so that a rank's total stays the same
 
@@ -78,7 +79,7 @@ def traits(cell: Cell, axis: str) -> list[Trait]:
 def crossed(cell: Cell) -> list[Trait]:
     first, second = (traits(cell, axis) for axis in cell["pair"].split("+"))
     if cell["pair"].endswith(("+data", "+kernel")):
-        first = first[:1] if cell["pair"].startswith(("layout", "mode")) else first
+        first = [trait for trait in first if trait not in _LESSER]
     return [{"shape": (5, 7)} | one | other for one in first for other in second]
 
 

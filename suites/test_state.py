@@ -60,3 +60,22 @@ def test_the_group_still_works_after_a_refusal(world: CellWorld, cell: Cell) -> 
     for draw, provocation in enumerate(provocations):
         world.check([provocation], may_refuse=True)
         world.check(cell.cases(shape=[(7,), (300,)], draw=draw))
+
+
+@cells("state/teardown", tiers=["standard", "full"], where=is_main)
+def test_a_world_ends_cleanly_after_every_kind_of_call(world: CellWorld, cell: Cell) -> None:
+    """Most worlds are killed, so what a call leaves for the teardown would go unseen."""
+    uses_tags = world.target.behaviours.get("tags") != "ignored"
+    cases = [
+        case
+        for name, collective in COLLECTIVES.items()
+        for case in cell.cases(
+            collective=name,
+            form=["plain", *(form for form in collective.forms if uses_tags or form != "tagged")],
+            mode=["sync"] if name in (*FUNCTIONAL, *POINT_TO_POINT) else ["sync", "async"],
+        )
+    ]
+    # A refusal can cost the world, so the calls that pass are made once more, in one world.
+    passed = [each.trial.case for each in world.judged(cases, True) if each.breaches == []]
+    world.check(passed)
+    world.retire()

@@ -23,7 +23,7 @@ _LIKELY_SUITES = {
     "sizes": (7, 8, 9, 15),
     "groups": (10,),
     "handles": (11,),
-    "state": (12,),
+    "state": (12, 15),
     "crossings": (1, 2, 4, 11),
     "forms": (8, 10, 14),
 }

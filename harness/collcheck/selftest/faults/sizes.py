@@ -105,7 +105,8 @@ FAULTS = [
           effects.crashing(), 8),
     Fault("single_share_unreduced", "reduce_scatter_single keeps its own int64 if a share is one",
           When("reduce_scatter_single", "int64", "SUM", lambda c: c.count == 1),
-          effects.with_parts(lambda c, parts: [parts[c.rank]]), 8, "none rank_left_out"),
+          effects.with_parts(lambda c, parts: [parts[c.rank]]), 8,
+          "none rank_left_out untouched"),  # where the output is a slice of the input
     Fault("empty_message_unsent", "send skips an empty tensor, for which recv still waits",
           When("send", test=lambda c: not c.count), {"route": lambda call: Route([], [])}, 8,
           stalls=True),
