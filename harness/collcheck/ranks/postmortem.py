@@ -12,7 +12,7 @@ from collcheck.spec.outcomes import Outcome
 from collcheck.spec.words import name_ranks
 
 _OWN_FOLDERS = [str(Path(collcheck.__file__).parent / name) for name in ("worker", "ranks")]
-_HIDDEN_FRAMES = (*_OWN_FOLDERS, "<string>", "runpy", "c10d_logger.py")
+_HIDDEN_FRAMES = (*_OWN_FOLDERS, "<string>", "runpy", "c10d_logger.py", "/threading.py")
 _LINES_SHOWN = 12
 
 
@@ -26,11 +26,12 @@ class WorldLostError(Exception):
 
 
 def describe_death(death: Exit) -> str:
+    was = "was" if len(death.ranks) == 1 else "were"
     if death.status < 0:
         try:
-            how = f"was killed by {signal.Signals(-death.status).name}"
+            how = f"{was} killed by {signal.Signals(-death.status).name}"
         except ValueError:
-            how = f"was killed by signal {-death.status}"
+            how = f"{was} killed by signal {-death.status}"
     else:
         how = f"exited with status {death.status}"
     output = _tidied(death.last_output)[-_LINES_SHOWN:]

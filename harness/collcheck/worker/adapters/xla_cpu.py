@@ -42,7 +42,8 @@ def run_threads(size: int, serve: Callable[[int], None]) -> None:
         xm.set_replication(torch.device(device), devices)
 
     def become(rank: int) -> None:
-        torch_xla.device(rank)
+        # A rank without a live tensor would sync on device 0, and wait for that rank's collective.
+        _thread.anchor = torch.zeros(1).to(torch_xla.device(rank))
         with torch.autograd.set_multithreading_enabled(False):
             serve(rank)
 
