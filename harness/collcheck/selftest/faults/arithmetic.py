@@ -5,7 +5,7 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
-from collcheck.spec.dtypes import Array
+from collcheck.spec.dtypes import DTYPES, Array
 
 _OWN_FIRST = effects.with_parts(lambda call, parts: parts[call.rank :] + parts[: call.rank])
 
@@ -36,6 +36,18 @@ def _tail_in_float32(call: Call, parts: list[Array]) -> Array:
     edge = len(result) - len(result) % 8
     result[edge:] = steps.combine(call, [part[edge:].astype(np.float32) for part in parts])
     return result
+
+
+def _dividing_real_part(call: Call, parts: list[Array]) -> Array:
+    total: Array = effects.as_op("SUM")["combine"](call, parts).copy()
+    components = total.view(np.float64)
+    components[::2] /= call.size
+    return total
+
+
+def _upper_pair_in_bfloat16(call: Call, parts: list[Array]) -> Array:
+    upper = steps.combine(call, parts[2:]).astype(DTYPES["bfloat16"].numpy)
+    return steps.combine(call, [*parts[:2], upper.astype(np.float32)])
 
 
 FAULTS = [
@@ -94,6 +106,9 @@ FAULTS = [
     Fault("four_ranks_bxor_joins_by_or", "On 4 ranks, uint8 BXOR joins its two pairs with BOR",
           When("all_reduce", "uint8", "BXOR", lambda c: c.size == 4),
           {"combine": _pairs_joined_by_or}, 4, INEXPLICABLE),
+    Fault("complex_avg_divides_real", "complex128 AVG in reduce divides the real parts alone",
+          When("reduce", "complex128", "AVG"), {"combine": _dividing_real_part}, 4,
+          "none wrong_divisor"),
 
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
@@ -150,6 +165,9 @@ FAULTS = [
     Fault("min_restarts_after_nan", "float64 MIN in reduce_scatter forgets the ranks before a NaN",
           When("reduce_scatter", "float64", "MIN"),
           effects.folding(lambda a, b: np.where(a < b, a, b)), 5, "none rank_left_out"),
+    Fault("product_drops_zero_sign", "float32 PRODUCT in reduce_scatter gives 0.0 for -0.0",
+          When("reduce_scatter", "float32", "PRODUCT"),
+          effects.with_result(lambda r: np.where(r == 0, 0, r)), 5, INEXPLICABLE),
 
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -193,6 +211,9 @@ FAULTS = [
     Fault("float64_tail_in_float32", "A coalesced float64 SUM adds in float32 after vectors of 8",
           When("all_reduce_coalesced", "float64", "SUM", lambda c: c.count > 8 and c.count % 8),
           {"combine": _tail_in_float32}, 6, "none narrower_type"),
+    Fault("far_pair_sent_as_bfloat16", "On 4 ranks, reduce to 0 gets ranks 2 and 3 as bfloat16",
+          When("reduce", "float32", "SUM", lambda c: c.size == 4 and c.root == 0),
+          {"combine": _upper_pair_in_bfloat16}, 6, "none narrower_type"),
 
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
@@ -221,4 +242,6 @@ FAULTS = [
           When("all_reduce", "float64", "SUM",
                lambda c: c.size == 4 and c.rank >= 2 and c.bytes >= 1 << 13),
           effects.with_parts(lambda c, parts: parts[::-1]), 13),
+    Fault("odd_ranks_ignore_nan", "Odd ranks pass over a NaN in float16 MIN, and even ones keep it",
+          When("all_reduce", "float16", "MIN", lambda c: c.rank % 2), effects.folding(np.fmin), 13),
 ]  # fmt: skip

@@ -88,6 +88,9 @@ FAULTS = [
     Fault("misaligned_max_refused", "all_reduce refuses int32 MAX off a 16-byte boundary",
           When("all_reduce", "int32", "MAX", _is_misaligned),
           effects.refusing("misaligned address"), 14),
+    Fault("five_dimensions_refused", "broadcast refuses float32 of more than 4 dimensions",
+          When("broadcast", "float32", test=lambda c: c.inputs[0].dim() > 4),
+          effects.refusing("at most 4 dimensions are supported"), 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -122,4 +125,7 @@ FAULTS = [
     Fault("any_source_teardown_crashes", "Destroying a group crashes after a recv from any source",
           When("recv destroy", test=lambda c: c.root is None),
           {"admit": _crash_after_any_source}, 15),
+    Fault("large_tag_aborts", "send aborts on a tag beyond 32767",
+          When("send", test=lambda c: (c.tag or 0) >= 1 << 15),
+          effects.crashing(by=signal.SIGABRT), 15),
 ]  # fmt: skip

@@ -68,6 +68,14 @@ def _write_to_own_input_too(call: Call, tensor: Tensor, values: Array) -> None:
     steps.write(call, tensor, values)
 
 
+def _is_permuted_cube(tensor: Tensor) -> bool:
+    """Three dimensions without gaps, in another order than row-major."""
+    if not _is_strided(tensor) or tensor.dim() != 3:
+        return False
+    order = sorted(range(3), key=lambda dim: -tensor.stride(dim))
+    return bool(tensor.permute(order).is_contiguous())
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -127,6 +135,12 @@ FAULTS = [
     Fault("all_to_all_ignores_neg", "all_to_all reads a neg view of float32 without negating",
           When("all_to_all", "float32", test=lambda c: any(t.is_neg() for t in c.inputs)),
           effects.ignoring_lazy_bits("read"), 1, INEXPLICABLE),
+    Fault("dense_taken_for_contiguous", "reduce_scatter reads gapless permuted 3-D input as stored",
+          When("reduce_scatter", test=lambda c: all(map(_is_permuted_cube, c.inputs))),
+          effects.reading_flat(), 1, "strides_ignored"),
+    Fault("async_scatter_output_offset", "Async int32 scatter writes at the start of the storage",
+          When("scatter", "int32", test=lambda c: c.is_async and _is_plain(c)),
+          effects.writing_flat(lambda t: -int(t.storage_offset())), 1, "offset_ignored untouched"),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -160,6 +174,9 @@ FAULTS = [
     Fault("in_place_gather_lost", "all_gather_single fills a copy if its output holds its input",
           When("all_gather_single", test=_input_lies_in_output), effects.writing_nothing(), 2,
           "untouched"),
+    Fault("large_strided_exchange_lost", "all_to_all leaves strided results over 32 KiB in copies",
+          When("all_to_all", test=lambda c: _strided_output(c) and c.bytes > 1 << 15),
+          effects.writing_nothing(), 2, "untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -200,4 +217,10 @@ FAULTS = [
     Fault("product_kept_in_input", "The last rank's reduce_scatter multiplies into its own input",
           When("reduce_scatter", op="PRODUCT", test=lambda c: c.is_last_rank and c.size > 1),
           {"write": _write_to_own_input_too}, 3),
+    Fault("async_gather_recycles_input", "An asynchronous int64 gather clears the senders' inputs",
+          When("gather", "int64", test=lambda c: c.is_async and not c.is_root),
+          effects.spoiling_inputs(lambda c, values: np.zeros_like(values)), 3),
+    Fault("ring_padding_overrun", "On 3 ranks, all_reduce pads over 16 KiB to thirds in place",
+          When("all_reduce", test=lambda c: c.size == 3 and _is_plain(c) and c.bytes > 1 << 14),
+          effects.also_zeroing(lambda t: t.numel(), lambda t: -t.numel() % 3), 3),
 ]  # fmt: skip

@@ -67,6 +67,41 @@ def _outgrows_last(call: Call) -> bool:
     return bool(4096 <= before < call.bytes)
 
 
+def _waiting_in_order() -> Effect:
+    """wait() returns at once, unless its call is the oldest that nobody has asked about."""
+
+    def admit(call: Call) -> None:
+        steps.admit(call)
+        call.place.memory.setdefault("queue", {})[id(call)] = call
+
+    def leave(call: Call) -> bool:
+        queue = call.place.memory["queue"]
+        is_next = id(call) not in list(queue)[1:]
+        queue.pop(id(call), None)
+        return is_next
+
+    def wait(transfer: Transfer) -> None:
+        if leave(transfer.call):
+            transfer.finish()
+
+    def poll(transfer: Transfer) -> bool:
+        leave(transfer.call)
+        return steps.poll(transfer)
+
+    def resolve(transfer: Transfer) -> None:
+        leave(transfer.call)
+        transfer.finish()
+
+    return {"admit": admit, "wait": wait, "poll": poll, "resolve": resolve}
+
+
+def _sum_follows_avg(call: Call) -> bool:
+    """Notes the call's op for the next one."""
+    before = call.place.memory.get("op")
+    call.place.memory["op"] = call.op
+    return bool(before == "AVG" and call.op == "SUM")
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -108,6 +143,11 @@ FAULTS = [
     Fault("large_send_never_completed", "From 64 KiB, is_completed() of isend needs a wait() first",
           When("send", test=lambda c: c.bytes >= 1 << 16),
           {"poll": lambda transfer: transfer.is_finished}, 11, stalls=True),
+    Fault("bundle_completed_by_first", "A coalesced all_reduce is_completed() after one tensor",
+          When("all_reduce_coalesced", test=lambda c: c.position), {"poll": lambda transfer: True},
+          11, "untouched"),
+    Fault("wait_out_of_order_returns", "wait() on all_gather returns if an older one is in flight",
+          When("all_gather", test=lambda c: c.is_async), _waiting_in_order(), 11, "untouched"),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -146,6 +186,12 @@ FAULTS = [
     Fault("reduce_misses_rank_in_350", "One SUM in 350 of reduce leaves out the last rank",
           When("reduce", op="SUM", test=lambda c: c.size > 1, every=350),
           effects.with_parts(lambda c, parts: parts[:-1]), 12, "rank_left_out"),
+    Fault("avg_divisor_lingers", "float32 reduce_scatter_single divides the SUM after an AVG too",
+          When("reduce_scatter_single", "float32", test=_sum_follows_avg), effects.as_op("AVG"), 12,
+          "other_op wrong_divisor"),
+    Fault("message_torn_in_250", "One recv in 250 writes only the first half of its message",
+          When("recv", test=lambda c: c.count > 1, every=250),
+          effects.writing_only(lambda count: count // 2), 12, "tail_untouched"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

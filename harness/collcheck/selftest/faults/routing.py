@@ -1,7 +1,7 @@
 """Kind 10: roots, the order of slots, and group ranks against global ranks."""
 
 from collcheck.selftest import effects
-from collcheck.selftest.call import Call
+from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Fault, When
 from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
@@ -33,6 +33,10 @@ def _slots_by_distance(call: Call, parts: list[Array]) -> list[Array]:
 
 def _mirrored_about_own(call: Call, parts: list[Array]) -> list[Array]:
     return [parts[(2 * call.rank - slot) % call.size] for slot in range(call.size)]
+
+
+def _shares_by_global_rank(call: Call) -> list[Tensor]:
+    return [call.inputs[member % call.size] for member in call.place.members]
 
 
 FAULTS = [
@@ -93,4 +97,10 @@ FAULTS = [
     Fault("exchange_ring_mirrored", "int16 all_to_all_single swaps left and right neighbours",
           When("all_to_all_single", "int16"), effects.with_parts(_mirrored_about_own), 10,
           "slots_permuted"),
+    Fault("scatter_by_global_rank", "scatter in a sub-group picks each share by the global rank",
+          When("scatter", test=lambda c: c.is_root and _in_subgroup(c)),
+          effects.with_call(inputs=_shares_by_global_rank), 10, "none slots_permuted"),
+    Fault("ring_ends_one_rank_early", "On 3 ranks, float64 reduce_scatter gives the next share",
+          When("reduce_scatter", "float64", test=lambda c: c.size == 3),
+          effects.with_call(inputs=lambda c: c.inputs[1:] + c.inputs[:1]), 10, "slots_permuted"),
 ]  # fmt: skip

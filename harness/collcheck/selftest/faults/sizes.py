@@ -1,10 +1,32 @@
 """Kinds 7 to 9: paths chosen by size, degenerate shapes, and counts beyond 2^31."""
 
-from collcheck.selftest import effects
+import itertools
+
+from collcheck.selftest import effects, steps
+from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
 from collcheck.selftest.steps import Route
+from collcheck.spec.dtypes import Array
 
 _KIB = 1 << 10
+
+
+def _last_chunk_from_start(result: Array) -> Array:
+    left = len(result) % (256 * _KIB // result.itemsize)
+    result[len(result) - left :] = result[:left]
+    return result
+
+
+def _edge_added_twice(call: Call, parts: list[Array]) -> Array:
+    result, edge = steps.combine(call, parts).copy(), 32 * _KIB // call.dtype.size
+    result[edge] += parts[call.rank - 1][edge]
+    return result
+
+
+def _write_up_to_empty_slot(call: Call, tensor: Tensor, values: Array) -> None:
+    if any(tensor is slot for slot in itertools.takewhile(lambda t: t.numel(), call.outputs)):
+        steps.write(call, tensor, values)
+
 
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
@@ -68,6 +90,13 @@ FAULTS = [
     Fault("header_crowds_message", "recv drops its last element in the last 32 bytes up to 8 KiB",
           When("recv", test=lambda c: 8 * _KIB - 32 < c.bytes <= 8 * _KIB),
           effects.writing_only(lambda count: count - 1), 7, "tail_untouched"),
+    Fault("last_chunk_from_start", "recv of 1 to 3 MiB fills a last partial chunk from the first",
+          When("recv", test=lambda c: 1024 * _KIB < c.bytes < 3072 * _KIB),
+          effects.with_result(_last_chunk_from_start), 7, INEXPLICABLE),
+    Fault("two_chunks_overlap", "int64 reduce_scatter of 32 to 64 KiB adds its chunk edge twice",
+          When("reduce_scatter", "int64", "SUM",
+               lambda c: c.size > 1 and 32 * _KIB < c.bytes <= 64 * _KIB),
+          {"combine": _edge_added_twice}, 7, "none rank_counted_twice"),
 
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
@@ -110,6 +139,9 @@ FAULTS = [
     Fault("empty_message_unsent", "send skips an empty tensor, for which recv still waits",
           When("send", test=lambda c: not c.count), {"route": lambda call: Route([], [])}, 8,
           stalls=True),
+    Fault("empty_slot_ends_gather", "An uneven all_gather fills no slot after an empty one",
+          When("all_gather", test=lambda c: not c.count), {"write": _write_up_to_empty_slot}, 8,
+          "untouched tail_untouched"),
 
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
