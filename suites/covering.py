@@ -2,10 +2,12 @@
 
 from collcheck.spec.cases import Shape
 from collcheck.spec.cells import Cell, InTurn
-from collcheck.spec.collectives import COLLECTIVES, POINT_TO_POINT
-from collcheck.spec.dtypes import DTYPES
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
+from collcheck.spec.dtypes import DTYPES, FLOATS
 
 CORE = ["all_reduce", "reduce", "all_gather", "broadcast"]
+ENTRY_POINTS = [name for name in COLLECTIVES if name not in FUNCTIONAL]
+COMMON_DTYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", *FLOATS[2:], "complex64"]
 CORE_OPS = InTurn(["SUM", "SUM", "PRODUCT", "MIN", "MAX"])
 _ONLY_OP = {"complex64": "SUM", "bool": "MAX"}
 SHORT_LENGTHS = range(1, 66)

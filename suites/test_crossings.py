@@ -8,16 +8,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from collcheck.spec.cases import Case
-from collcheck.spec.cells import Cell, InTurn, cells, main_size
-from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
-from collcheck.spec.dtypes import DTYPES, FLOATS
+from collcheck.spec.cells import Cell, cells, main_size
+from collcheck.spec.collectives import COLLECTIVES, POINT_TO_POINT
+from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.ops import OPS, meaning
 from collcheck.world import CellWorld
 
-from .covering import CORE, has_peers, longest, varied_ops
+from .covering import COMMON_DTYPES, ENTRY_POINTS, has_peers
 from .memberships import group_of
 from .test_reductions import MAIN
 
@@ -33,8 +31,6 @@ PARTNERS = {
 }
 PAIRS = [f"{first}+{second}" for first, seconds in PARTNERS.items() for second in seconds]
 SPECIALS = ["nan", "inf", "negative_zero", "subnormal", "extreme"]
-COMMON_DTYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", *FLOATS[2:], "complex64"]
-ENTRY_POINTS = [name for name in COLLECTIVES if name not in FUNCTIONAL]
 WITH_LISTS = ["all_gather", "gather", "scatter", "reduce_scatter", "all_to_all"]
 _LESSER = [{"layout": "step", "side": "one_entry"}, {"mode": "wait_twice"}]
 LARGE_BYTES = 1 << 20  # from one rank to one peer
@@ -120,35 +116,3 @@ def test_two_traits_at_once(world: CellWorld, cell: Cell) -> None:
 )
 def test_another_trait_in_a_sub_group(world: CellWorld, cell: Cell) -> None:
     world.check(cases_of(cell))
-
-
-@cells(
-    "sizes/ladder",
-    ranks=main_size,
-    tiers=["standard", "full"],
-    where=has_peers,
-    collective=ENTRY_POINTS,
-)
-def test_no_band_of_sizes_is_left_out(world: CellWorld, cell: Cell) -> None:
-    """Each length is less than a fifth above the last, wherever the thresholds may lie."""
-    most = longest(cell, "float32", cell.tier.largest_bytes // 4)
-    rungs = (round(67 * 2 ** (step / 4)) for step in itertools.count())
-    shapes = [(length,) for length in itertools.takewhile(lambda length: length < most, rungs)]
-    world.check(cell.cases(shape=shapes, op=varied_ops(cell["collective"])))
-
-
-@cells(
-    "special/uniform",
-    ranks=main_size,
-    where=lambda cell: (
-        has_peers(cell) and (cell.tier.name != "smoke" or cell["collective"] in CORE)
-    ),
-    collective=ENTRY_POINTS,
-)
-def test_tensors_that_invite_a_short_cut(world: CellWorld, cell: Cell) -> None:
-    """All zeros on one rank or on every rank, and the same tensor on every rank."""
-    signs = np.tile([1, -1, -1, 1, 1, 1, -1], (cell.ranks, 10))
-    one_silent = signs * (np.arange(cell.ranks) != cell.ranks // 2)[:, None]
-    ops = ["SUM", "PRODUCT", "MIN", "MAX"] if COLLECTIVES[cell["collective"]].reduces else [None]
-    plain: list[Case] = cell.cases(op=ops, dtype=InTurn(["float32", "int32"]))
-    world.check(case.holding(rows) for case in plain for rows in (one_silent, signs * 0, signs))

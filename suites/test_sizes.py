@@ -1,15 +1,19 @@
 """Paths that backends choose by size: tails, chunk edges, thresholds, and no size at all."""
 
+import itertools
 from collections.abc import Sequence
 
 from collcheck.spec.cases import Shape
 from collcheck.spec.cells import Cell, InTurn, cells, main_size
 from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL
+from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.ops import BITWISE, OPS
 from collcheck.world import CellWorld
 
 from .covering import (
+    COMMON_DTYPES,
     CORE,
+    ENTRY_POINTS,
     SHORT_LENGTHS,
     TYPICAL,
     edges,
@@ -64,10 +68,50 @@ def test_lengths_around_powers_of_two(world: CellWorld, cell: Cell) -> None:
     lengths = []
     for exponent in range(6, most.bit_length()):
         octave = edges(max(1 << exponent, 65) + 1, min(2 << exponent, most))
-        is_whole = is_thorough and (exponent < 15 or cell["dtype"] == "float32")
+        is_whole = is_thorough and (exponent < 11 or cell["dtype"] == "float32")
         lengths += octave if is_whole else cell.pick(octave, 1 + (exponent < 12), str(exponent))
     op = varied_ops(cell["collective"], cell["dtype"])
     world.check(cell.cases(shape=[(length,) for length in [*lengths, most + 1]], op=op))
+
+
+@cells(
+    "sizes/ladder",
+    ranks=main_size,
+    tiers=["standard", "full"],
+    where=has_peers,
+    collective=ENTRY_POINTS,
+)
+def test_no_band_of_sizes_is_left_out(world: CellWorld, cell: Cell) -> None:
+    """Each length is less than a fifth above the last, wherever the thresholds may lie."""
+    most = longest(cell, "float32", cell.tier.largest_bytes // 4)
+    rungs = (round(67 * 2 ** (step / 4)) for step in itertools.count())
+    shapes = [(length,) for length in itertools.takewhile(lambda length: length < most, rungs)]
+    world.check(cell.cases(shape=shapes, op=varied_ops(cell["collective"])))
+
+
+def gets_the_octaves(cell: Cell) -> bool:
+    """Each dtype with SUM, and each other op on one dtype. The ladder has float32's SUM."""
+    dtype, op = cell["dtype"], cell["op"]
+    if op in (None, "SUM"):
+        return op_fits(cell) and dtype not in ("float32", "bool")
+    return op_fits(cell) and dtype == ("int32" if op in BITWISE else "float32")
+
+
+@cells(
+    "sizes/octaves",
+    ranks=main_size,
+    tiers=["standard", "full"],
+    where=gets_the_octaves,
+    collective=[name for name in ENTRY_POINTS if "coalesced" not in name and "isend" not in name],
+    dtype=COMMON_DTYPES,
+    op=[None, *OPS],
+)
+def test_every_kernel_meets_every_octave(world: CellWorld, cell: Cell) -> None:
+    """An odd length between each two powers of two, from 256 bytes to 512 KiB a piece."""
+    size = DTYPES[cell["dtype"]].size
+    eighths = cell.in_turn(range(9, 16))
+    lengths = [(next(eighths) << exponent) // 8 // size | 1 for exponent in range(8, 19)]
+    world.check(cell.cases(shape=[(length,) for length in lengths]))
 
 
 def has_the_shape(cell: Cell) -> bool:

@@ -1,12 +1,15 @@
 """Infinities, NaN, negative zero, subnormals, the ends of each range, and every bit pattern."""
 
-from collcheck.spec.cells import Cell, cells
-from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, MOVING
+import numpy as np
+
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell, InTurn, cells, main_size
+from collcheck.spec.collectives import COLLECTIVES, MOVING
 from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.ops import meaning
 from collcheck.world import CellWorld
 
-from .covering import CORE, has_peers, op_fits
+from .covering import CORE, ENTRY_POINTS, has_peers, op_fits
 
 OPS_BY_SPECIAL = {
     "nan": ["SUM", "PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM"],
@@ -15,7 +18,6 @@ OPS_BY_SPECIAL = {
     "subnormal": ["SUM", "PRODUCT", "MIN", "MAX"],
     "extreme": ["SUM", "PRODUCT", "MIN", "MAX"],
 }
-DIRECT = [name for name in COLLECTIVES if name not in FUNCTIONAL]
 
 
 def is_covered(cell: Cell) -> bool:
@@ -39,7 +41,7 @@ def is_covered(cell: Cell) -> bool:
     "special",
     where=is_covered,
     data=OPS_BY_SPECIAL,
-    collective=DIRECT,
+    collective=ENTRY_POINTS,
     dtype=DTYPES,
     op=[None, *OPS_BY_SPECIAL["nan"]],
 )
@@ -52,7 +54,9 @@ def test_special_values(world: CellWorld, cell: Cell) -> None:
 @cells(
     "special/nan_receiver",
     where=lambda cell: cell.is_main_size and has_peers(cell),
-    collective=[name for name in DIRECT if not name.startswith("all_reduce") and name != "reduce"],
+    collective=[
+        name for name in ENTRY_POINTS if not name.startswith("all_reduce") and name != "reduce"
+    ],
     dtype=["float32", "bfloat16"],
 )
 def test_outputs_that_held_nan_and_infinities(world: CellWorld, cell: Cell) -> None:
@@ -63,9 +67,26 @@ def test_outputs_that_held_nan_and_infinities(world: CellWorld, cell: Cell) -> N
 @cells(
     "special/every_pattern",
     where=lambda cell: cell.is_main_size and has_peers(cell),
-    collective=[name for name in MOVING if name in DIRECT],
+    collective=[name for name in MOVING if name in ENTRY_POINTS],
     dtype=[name for name, dtype in DTYPES.items() if dtype.size <= 2 and name != "bool"],
 )
 def test_every_bit_pattern_arrives(world: CellWorld, cell: Cell) -> None:
     length = 1 << (8 * DTYPES[cell["dtype"]].size)
     world.check(cell.cases(shape=(length,), data="every_pattern"))
+
+
+@cells(
+    "special/uniform",
+    ranks=main_size,
+    where=lambda cell: (
+        has_peers(cell) and (cell.tier.name != "smoke" or cell["collective"] in CORE)
+    ),
+    collective=ENTRY_POINTS,
+)
+def test_tensors_that_invite_a_short_cut(world: CellWorld, cell: Cell) -> None:
+    """All zeros on one rank or on every rank, and the same tensor on every rank."""
+    signs = np.tile([1, -1, -1, 1, 1, 1, -1], (cell.ranks, 10))
+    one_silent = signs * (np.arange(cell.ranks) != cell.ranks // 2)[:, None]
+    ops = ["SUM", "PRODUCT", "MIN", "MAX"] if COLLECTIVES[cell["collective"]].reduces else [None]
+    plain: list[Case] = cell.cases(op=ops, dtype=InTurn(["float32", "int32"]))
+    world.check(case.holding(rows) for case in plain for rows in (one_silent, signs * 0, signs))

@@ -1,5 +1,8 @@
 """What a backend keeps between calls: stale buffers, cached tensors, rare corruption."""
 
+import itertools
+from typing import Any
+
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell, InTurn, cells
 from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
@@ -27,6 +30,30 @@ def test_one_tensor_call_after_call(world: CellWorld, cell: Cell) -> None:
 def test_a_short_call_after_a_long_one(world: CellWorld, cell: Cell) -> None:
     shapes = [(20001,), (3,), (300,), (299,), (20001,), (1,)]
     world.check(cell.cases(shape=shapes, dtype=InTurn(["float32", "int32"])))
+
+
+SUCCESSIONS: dict[str, list[Any]] = {
+    "op": ["SUM", "PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM"],
+    "dtype": ["float32", "int32", "float16", "bfloat16", "int64"],
+    "root": [0, 1, 2],
+}
+
+
+def has_the_axis(cell: Cell) -> bool:
+    collective = COLLECTIVES[cell["collective"]]
+    has_it = {"op": collective.reduces, "root": collective.rooted}.get(cell["axis"], True)
+    is_wanted = cell["collective"] in CORE or cell.tier.name != "smoke"
+    return has_it and is_wanted and is_main(cell) and cell["collective"] not in FUNCTIONAL
+
+
+@cells("state/successions", where=has_the_axis, collective=COLLECTIVES, axis=SUCCESSIONS)
+def test_a_call_inherits_nothing_from_the_last(world: CellWorld, cell: Cell) -> None:
+    """Each op, dtype or root comes straight after each other one."""
+    axis: str = cell["axis"]
+    values = SUCCESSIONS[axis][: cell.ranks if axis == "root" else None]
+    walk = [value for pair in itertools.combinations(values, 2) for value in (*pair, pair[0])]
+    choices = [{"root": 0, "shape": (12,), "draw": draw, axis: v} for draw, v in enumerate(walk)]
+    world.check((case for each in choices for case in cell.cases(**each)), may_refuse=True)
 
 
 @cells("state/mixed")

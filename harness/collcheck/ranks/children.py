@@ -37,7 +37,7 @@ class Children:
         signal.signal(signal.SIGCHLD, lambda *_: self._reap())
 
     def fork(self, process: Process) -> bool:
-        """Returns True in the child, which then has its own process group, output and environment."""
+        """Returns True in the child, which then has its own group, output and environment."""
         log = Path(process.log)
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as file:

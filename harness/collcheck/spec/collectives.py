@@ -22,13 +22,13 @@ from collcheck.spec.cases import Case, Shape
 from collcheck.spec.messages import point_to_point
 
 
-def _share(case: Case, member: int, peer: int = 0) -> Shape:
+def _share(case: Case, member: int, peer: int | None = None) -> Shape:
     """The shape of what belongs to a member, or of what goes from it to a peer."""
     if case.form not in ("uneven", "idle"):
         return case.shape
     if case.form == "idle" and case.root in (member, peer):
         return (0, *case.shape[1:])
-    return (case.shape[0] + (member + 2 * peer + case.root) % 5, *case.shape[1:])
+    return (case.shape[0] + (member + 2 * (peer or 0) + case.root) % 5, *case.shape[1:])
 
 
 def _own_rows(seat: Seat, name: str, operand: Operand) -> Alias:
@@ -234,7 +234,7 @@ COLLECTIVES = {
         _all_reduce_coalesced, reduces=True, identical=True, forms=("many",)
     ),
     "broadcast": Collective(_broadcast, rooted=True),
-    "all_gather": Collective(_all_gather, forms=("uneven", "aliased")),
+    "all_gather": Collective(_all_gather, forms=(*_UNEVEN, "aliased")),
     "all_gather_single": Collective(_all_gather_single, forms=("stacked", "aliased")),
     "all_gather_coalesced": Collective(_all_gather_coalesced, forms=("many",)),
     "gather": Collective(_gather, rooted=True),

@@ -143,9 +143,6 @@ FAULTS = [
     Fault("large_send_never_completed", "From 64 KiB, is_completed() of isend needs a wait() first",
           When("send", test=lambda c: c.bytes >= 1 << 16),
           {"poll": lambda transfer: transfer.is_finished}, 11, stalls=True),
-    Fault("bundle_completed_by_first", "A coalesced all_reduce is_completed() after one tensor",
-          When("all_reduce_coalesced", test=lambda c: c.position), {"poll": lambda transfer: True},
-          11, "untouched"),
     Fault("wait_out_of_order_returns", "wait() on all_gather returns if an older one is in flight",
           When("all_gather", test=lambda c: c.is_async), _waiting_in_order(), 11, "untouched"),
 

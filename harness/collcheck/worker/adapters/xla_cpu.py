@@ -57,6 +57,7 @@ def run_threads(size: int, serve: Callable[[int], None]) -> None:
 def configure(size: int) -> None:
     """Before the runtime starts. Flags that the user has set come later, and so win."""
     os.environ["CPU_NUM_DEVICES"] = str(size)
+    os.environ["XLA_NO_SPECIAL_SCALARS"] = "1"  # a 0 or 1 would be built into its rank's graph
     os.environ["XLA_FLAGS"] = f"{_QUICK_COMPILATION} {os.environ.get('XLA_FLAGS', '')}"
 
 
