@@ -226,7 +226,7 @@ _MESSAGE_FORMS = ("ring", "ordered", "tagged", "any_source")
 COLLECTIVES = {
     "all_reduce": Collective(_all_reduce, reduces=True, identical=True),
     "reduce": Collective(_reduce, reduces=True, rooted=True),
-    "reduce_scatter": Collective(_reduce_scatter, reduces=True, forms=("uneven",)),
+    "reduce_scatter": Collective(_reduce_scatter, reduces=True, forms=_UNEVEN),
     "reduce_scatter_single": Collective(
         _reduce_scatter_single, reduces=True, forms=("stacked", "aliased")
     ),
