@@ -50,6 +50,14 @@ def _upper_pair_in_bfloat16(call: Call, parts: list[Array]) -> Array:
     return steps.combine(call, [*parts[:2], upper.astype(np.float32)])
 
 
+def _max_with_signed_low_word(left: Array, right: Array) -> Array:
+    return np.where((left ^ (1 << 31)) > (right ^ (1 << 31)), left, right)
+
+
+def _scaling_the_sum(call: Call, parts: list[Array]) -> Array:
+    return steps.scaled(effects.as_op("SUM")["combine"](call, parts), call.factor)
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -109,6 +117,12 @@ FAULTS = [
     Fault("complex_avg_divides_real", "complex128 AVG in reduce divides the real parts alone",
           When("reduce", "complex128", "AVG"), {"combine": _dividing_real_part}, 4,
           "none wrong_divisor"),
+    Fault("large_premul_scales_twice", "From 256 KiB, reduce_scatter applies a factor twice",
+          When("reduce_scatter", op="PREMUL_SUM", test=lambda c: c.bytes >= 1 << 18),
+          effects.with_call(factor=lambda c: c.factor**2), 4, INEXPLICABLE),
+    Fault("max_low_word_signed", "int64 MAX compares low words as signed where high words tie",
+          When("all_reduce", "int64", "MAX"), effects.folding(_max_with_signed_low_word), 4,
+          INEXPLICABLE),
 
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
@@ -168,6 +182,9 @@ FAULTS = [
     Fault("product_drops_zero_sign", "float32 PRODUCT in reduce_scatter gives 0.0 for -0.0",
           When("reduce_scatter", "float32", "PRODUCT"),
           effects.with_result(lambda r: np.where(r == 0, 0, r)), 5, INEXPLICABLE),
+    Fault("minus_one_marks_no_data", "Up to 4 KiB, all_to_all takes an int32 of -1 for no data",
+          When("all_to_all", "int32", test=lambda c: c.bytes <= 4096),
+          effects.blending(lambda old, new: np.where(new == -1, old, new)), 5, "none untouched"),
 
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -214,6 +231,9 @@ FAULTS = [
     Fault("far_pair_sent_as_bfloat16", "On 4 ranks, reduce to 0 gets ranks 2 and 3 as bfloat16",
           When("reduce", "float32", "SUM", lambda c: c.size == 4 and c.root == 0),
           {"combine": _upper_pair_in_bfloat16}, 6, "none narrower_type"),
+    Fault("uneven_padded_in_float32", "An uneven all_gather pads int64 in a float32 buffer",
+          When("all_gather", "int64", test=lambda c: len({t.numel() for t in c.outputs}) > 1),
+          effects.computed_in("float32"), 6, "narrower_type"),
 
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
@@ -244,4 +264,7 @@ FAULTS = [
           effects.with_parts(lambda c, parts: parts[::-1]), 13),
     Fault("odd_ranks_ignore_nan", "Odd ranks pass over a NaN in float16 MIN, and even ones keep it",
           When("all_reduce", "float16", "MIN", lambda c: c.rank % 2), effects.folding(np.fmin), 13),
+    Fault("first_rank_scales_after_sum", "Rank 0 alone scales a float32 PREMUL_SUM after adding",
+          When("all_reduce", "float32", "PREMUL_SUM", lambda c: c.rank == 0),
+          {"combine": _scaling_the_sum}, 13),
 ]  # fmt: skip

@@ -91,6 +91,9 @@ FAULTS = [
     Fault("five_dimensions_refused", "broadcast refuses float32 of more than 4 dimensions",
           When("broadcast", "float32", test=lambda c: c.inputs[0].dim() > 4),
           effects.refusing("at most 4 dimensions are supported"), 14),
+    Fault("grad_input_refused", "all_gather refuses a float32 input that requires grad",
+          When("all_gather", "float32", test=lambda c: c.inputs[0].requires_grad),
+          effects.refusing("cannot view a tensor that requires grad"), 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -128,4 +131,7 @@ FAULTS = [
     Fault("large_tag_aborts", "send aborts on a tag beyond 32767",
           When("send", test=lambda c: (c.tag or 0) >= 1 << 15),
           effects.crashing(by=signal.SIGABRT), 15),
+    Fault("misaligned_gather_crashes", "From 1 KiB, gather of misaligned float64 crashes",
+          When("gather", "float64", test=lambda c: c.bytes >= 1024 and _is_misaligned(c)),
+          effects.crashing(by=signal.SIGBUS), 15),
 ]  # fmt: skip

@@ -76,6 +76,11 @@ def _is_permuted_cube(tensor: Tensor) -> bool:
     return bool(tensor.permute(order).is_contiguous())
 
 
+def _is_column(tensor: Tensor) -> bool:
+    """A slice such as `matrix[:, :1]`, whose last stride is 1 though no two elements adjoin."""
+    return _is_strided(tensor) and tensor.shape[-1] == 1 and tensor.stride(-1) == 1
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -141,6 +146,12 @@ FAULTS = [
     Fault("async_scatter_output_offset", "Async int32 scatter writes at the start of the storage",
           When("scatter", "int32", test=lambda c: c.is_async and _is_plain(c)),
           effects.writing_flat(lambda t: -int(t.storage_offset())), 1, "offset_ignored untouched"),
+    Fault("column_taken_for_contiguous", "all_gather reads a one-column slice in storage order",
+          When("all_gather", test=lambda c: _is_column(c.inputs[0])), effects.reading_flat(), 1,
+          "strides_ignored"),
+    Fault("gather_output_conj", "gather fills conj views without conjugating, unless to rank 0",
+          When("gather", test=lambda c: c.root and any(t.is_conj() for t in c.outputs)),
+          effects.ignoring_lazy_bits("write"), 1, INEXPLICABLE),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -176,6 +187,9 @@ FAULTS = [
           "untouched"),
     Fault("large_strided_exchange_lost", "all_to_all leaves strided results over 32 KiB in copies",
           When("all_to_all", test=lambda c: _strided_output(c) and c.bytes > 1 << 15),
+          effects.writing_nothing(), 2, "untouched"),
+    Fault("subgroup_half_share_lost", "A sub-group's float16 reduce_scatter_single fills a copy",
+          When("reduce_scatter_single", "float16", test=lambda c: c.place.is_subgroup),
           effects.writing_nothing(), 2, "untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
@@ -223,4 +237,7 @@ FAULTS = [
     Fault("ring_padding_overrun", "On 3 ranks, all_reduce pads over 16 KiB to thirds in place",
           When("all_reduce", test=lambda c: c.size == 3 and _is_plain(c) and c.bytes > 1 << 14),
           effects.also_zeroing(lambda t: t.numel(), lambda t: -t.numel() % 3), 3),
+    Fault("any_source_header_underrun", "recv from any source clears the element before an int32",
+          When("recv", "int32", test=lambda c: c.root is None and _is_plain(c)),
+          effects.also_zeroing(lambda t: -1, lambda t: 1), 3),
 ]  # fmt: skip

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from collcheck.selftest import effects, steps
-from collcheck.selftest.call import Call
+from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
 from collcheck.selftest.steps import Route, Transfer
+from collcheck.spec.dtypes import Array
 
 
 def _do_nothing(transfer: Transfer) -> None:
@@ -102,6 +103,19 @@ def _sum_follows_avg(call: Call) -> bool:
     return bool(before == "AVG" and call.op == "SUM")
 
 
+def _int32_follows_float32(call: Call) -> bool:
+    """Notes the call's dtype, op and count for the next one."""
+    before = call.place.memory.get("kernel")
+    call.place.memory["kernel"] = call.dtype.name, call.op, call.count
+    is_int32_sum = call.dtype.name == "int32" and call.op == "SUM"
+    return bool(is_int32_sum and before == ("float32", "SUM", call.count))
+
+
+def _write_all_but_last_slot(call: Call, tensor: Tensor, values: Array) -> None:
+    if tensor is not call.outputs[-1]:
+        steps.write(call, tensor, values)
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -145,6 +159,11 @@ FAULTS = [
           {"poll": lambda transfer: transfer.is_finished}, 11, stalls=True),
     Fault("wait_out_of_order_returns", "wait() on all_gather returns if an older one is in flight",
           When("all_gather", test=lambda c: c.is_async), _waiting_in_order(), 11, "untouched"),
+    Fault("coalesced_waits_for_first", "wait() on async all_reduce_coalesced covers one tensor",
+          When("all_reduce_coalesced", test=lambda c: c.is_async and c.position),
+          {"wait": _do_nothing}, 11, "untouched"),
+    Fault("subgroup_barrier_polls_true", "A sub-group's barrier is_completed() before all enter",
+          When("barrier", test=lambda c: c.place.is_subgroup), {"poll": lambda transfer: True}, 11),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -189,6 +208,12 @@ FAULTS = [
     Fault("message_torn_in_250", "One recv in 250 writes only the first half of its message",
           When("recv", test=lambda c: c.count > 1, every=250),
           effects.writing_only(lambda count: count // 2), 12, "tail_untouched"),
+    Fault("kernel_cached_by_width", "An int32 SUM after a float32 SUM of its count adds as float32",
+          When("all_reduce", test=_int32_follows_float32), effects.viewed_as("float32"), 12,
+          INEXPLICABLE),
+    Fault("last_slot_missed_in_320", "One all_gather in 320 leaves rank 0's last slot unwritten",
+          When("all_gather", test=lambda c: c.rank == 0 and c.size > 1, every=320),
+          {"write": _write_all_but_last_slot}, 12, "untouched tail_untouched previous_data"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

@@ -103,4 +103,10 @@ FAULTS = [
     Fault("ring_ends_one_rank_early", "On 3 ranks, float64 reduce_scatter gives the next share",
           When("reduce_scatter", "float64", test=lambda c: c.size == 3),
           effects.with_call(inputs=lambda c: c.inputs[1:] + c.inputs[:1]), 10, "slots_permuted"),
+    Fault("coalesced_slots_drift", "On 3 ranks, all_gather_coalesced rotates later tensors' slots",
+          When("all_gather_coalesced", test=lambda c: c.size == 3 and c.position),
+          effects.with_parts(lambda c, parts: parts[1:] + parts[:1]), 10, "slots_permuted"),
+    Fault("shifted_tree_misses_leaf", "On 4 ranks, MIN in reduce to rank 2 leaves out rank 1",
+          When("reduce", op="MIN", test=lambda c: c.size == 4 and c.root == 2),
+          effects.with_parts(lambda c, parts: [parts[0], *parts[2:]]), 10, "rank_left_out"),
 ]  # fmt: skip

@@ -28,6 +28,22 @@ def _write_up_to_empty_slot(call: Call, tensor: Tensor, values: Array) -> None:
         steps.write(call, tensor, values)
 
 
+def _first_chunks_swapped(result: Array) -> Array:
+    edge = 64 * _KIB // result.itemsize
+    return steps.joined([result[edge : 2 * edge], result[:edge], result[2 * edge :]])
+
+
+def _last_block_undivided(call: Call, parts: list[Array]) -> Array:
+    result = steps.combine(call, parts).copy()
+    edge = len(result) - len(result) % 512
+    result[edge:] = effects.as_op("SUM")["combine"](call, [part[edge:] for part in parts])
+    return result
+
+
+def _only_receives(call: Call) -> bool:
+    return not any(t.numel() for t in call.inputs) and any(t.numel() for t in call.outputs)
+
+
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
           When("all_reduce", test=lambda c: c.count > 128),
@@ -97,6 +113,12 @@ FAULTS = [
           When("reduce_scatter", "int64", "SUM",
                lambda c: c.size > 1 and 32 * _KIB < c.bytes <= 64 * _KIB),
           {"combine": _edge_added_twice}, 7, "none rank_counted_twice"),
+    Fault("two_ranks_chunks_swapped", "On 2 ranks, scatter of 256 to 512 KiB swaps two chunks",
+          When("scatter", test=lambda c: c.size == 2 and 256 * _KIB < c.bytes < 512 * _KIB),
+          effects.with_result(_first_chunks_swapped), 7, INEXPLICABLE),
+    Fault("avg_band_tail_undivided", "AVG in reduce of 128 to 256 KiB leaves its tail undivided",
+          When("reduce", op="AVG", test=lambda c: 128 * _KIB < c.bytes < 256 * _KIB),
+          {"combine": _last_block_undivided}, 7, "none other_op wrong_divisor"),
 
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
@@ -142,6 +164,8 @@ FAULTS = [
     Fault("empty_slot_ends_gather", "An uneven all_gather fills no slot after an empty one",
           When("all_gather", test=lambda c: not c.count), {"write": _write_up_to_empty_slot}, 8,
           "untouched tail_untouched"),
+    Fault("silent_rank_gets_nothing", "all_to_all fills no output on a rank with nothing to send",
+          When("all_to_all", test=_only_receives), effects.writing_nothing(), 8, "untouched"),
 
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
