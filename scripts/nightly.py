@@ -19,7 +19,7 @@ from collcheck.spec.words import UsageError
 
 SCRIPTS = Path(__file__).resolve().parent
 COLLCHECK = [sys.executable, "-m", "collcheck"]
-RELEASES = ["torch-2.1", "torch-2.6", "torch-2.8", "torch-2.13", "torch-2.14"]
+RELEASES = ["torch-2.1", "torch-2.6", "torch-2.8", "torch-2.9", "torch-2.13", "torch-2.14"]
 MEMBERS = ["here", *RELEASES, "xla", "mpi"]
 GOOD, UNAVAILABLE = "good", "cannot run here"
 

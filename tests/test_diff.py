@@ -85,6 +85,11 @@ def test_a_snapshot_stands_for_its_run():
     assert "no change" in command("diff", "faulty.toml", "faulty").stdout
 
 
+def test_a_snapshot_replaces_only_a_snapshot():
+    assert_refused(command("snapshot", "faulty", "--out", "mine.toml"), "is no snapshot")
+    assert [command("snapshot", "faulty", "--out", "s.toml").status for _ in range(2)] == [0, 0]
+
+
 def test_a_snapshot_that_is_cut_off_anywhere_is_refused():
     lines = command("snapshot", "faulty").stdout.rstrip().splitlines(keepends=True)
     for length in range(len(lines)):

@@ -1,7 +1,11 @@
 """The soak run and the bandwidth sweep, on gloo and on a broken stand-in."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -24,6 +28,22 @@ def test_a_soak_run_locates_each_corruption_and_sees_a_leak(collcheck):
     assert [growth["descriptors"] > 0 for growth in soak["growth"]] == [True, False]
     assert "tensor[4] has bits 0x0000000000000040 flipped" in run.stdout
     assert "tensor[4] has bits" in (run.folder / "report.html").read_text()
+    assert "again      collcheck run --soak 1s --target" in run.stdout
+
+
+def test_an_interrupted_soak_keeps_its_findings(tmp_path):
+    command = [sys.executable, "-m", "collcheck", "run", "--soak=1h", "--ranks=2", *BROKEN]
+    env = os.environ | {"FAULT": "rare_flip"}
+    with subprocess.Popen([*command, "--out=out"], cwd=tmp_path, env=env) as run:
+        marker, deadline = tmp_path / "soaking", time.monotonic() + 120
+        while not marker.exists() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        run.terminate()
+    report = json.loads((tmp_path / "out/report.json").read_text())
+    (result,) = report["results"]
+    assert "SIGTERM" in report["run"]["stopped"]
+    assert result["soak"]["corruptions"]
+    assert "refusal.steady" in {breach["rule"] for breach in result["breaches"]}
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +84,20 @@ def test_diff_allows_for_noise(swept, collcheck, slowdown, status):
     done = collcheck("diff", "before.json", "after.json")
     assert done.status == status
     assert ("by more than 25%" in done.stdout) == (slowdown != 1.2)
+
+
+def test_diff_misses_the_sizes_that_were_left_out(swept, collcheck):
+    report = json.loads(json.dumps(swept.report))
+    del report["results"][0]["curve"][1:]
+    (collcheck.folder / "after.json").write_text(json.dumps(report))
+    done = collcheck("diff", swept.folder, "after.json")
+    assert (done.status, "Sizes no longer timed: 2" in done.stdout) == (1, True)
+
+
+def test_a_size_below_one_element_a_rank_is_not_run(collcheck):
+    run = collcheck("bench", "gather", "reduce", "-b8", "-e8", "--ranks=3", "--out=out")
+    outcomes = {result["collective"]: result["outcome"] for result in run.results.values()}
+    assert (run.status, outcomes) == (0, {"gather": "not_run", "reduce": "pass"})
 
 
 def test_a_wrong_result_gets_no_time(collcheck):

@@ -27,6 +27,7 @@ jobs:
           - { python: "3.11", member: py311-torch21-gloo }
           - { python: "3.11", member: py311-torch26-gloo }
           - { python: "3.11", member: py311-torch28-gloo }
+          - { python: "3.11", member: py311-torch29-gloo }
           - { python: "3.10", member: py310-torch213-gloo }
           - { python: "3.11", member: py311-torch213-gloo }
           - { python: "3.12", member: py312-torch213-gloo }

@@ -115,9 +115,9 @@ class CellWorld(World):
         raise_suite_fault(replies.raised.values())
         return replies
 
-    def require(self, holds: object, rule: str, message: str) -> None:
+    def require(self, holds: object, rule: str, message: str, outcome: Outcome = "wrong") -> None:
         """Count one check, which breaks the rule unless it holds."""
-        self._tally.add([] if holds else [Breach("wrong", rule, message)])
+        self._tally.add([] if holds else [Breach(outcome, rule, message)])
 
     def fail(self, outcome: Outcome, rule: str, message: str) -> NoReturn:
         """Count one check that broke the rule, and end the cell."""

@@ -71,11 +71,15 @@ def all_reduce(tensor, op=dist.ReduceOp.SUM, **kwargs):
 
 
 def _flipping_now_and_then(tensor, op, **kwargs):
-    """Every call also leaks a descriptor on rank 0."""
+    """Every call also leaks a descriptor on rank 0, and a few raise."""
     result = real["all_reduce"](tensor, op, **kwargs)
     state["calls"] += 1
     if RANK == 0:
         os.dup(0)
+    if state["calls"] % 7 == 0 and state["calls"] > 20:
+        raise RuntimeError("busy, try again")
+    if state["calls"] > 400:
+        Path("soaking").touch()
     if RANK == 1 and tensor.dtype == torch.int64 and tensor.numel() > 4 and state["calls"] % 3 == 0:
         tensor.view(-1)[4] ^= 0x40
     return result

@@ -66,6 +66,8 @@ class Baseline(Review):
         scope = Scope(cells=defect.cells)
         if not defect.cells or any(getattr(defect, axis) for axis in _AXES):
             return None
+        if self._settings.tier == "smoke":  # its few cases cannot show that a cell is mended
+            return None
         known = {r.id: cell_of(r, self.cells) for r in self.results} | self._every_cell
         covered = {cell.id for cell in known.values() if scope.covers(cell, None)}
         mended = (covered & self.run_ids) - self.excused_by(defect)

@@ -12,6 +12,7 @@ from tomlkit.items import AoT
 from collcheck.spec.words import UsageError
 from collcheck.targets.load import load_target
 from collcheck.targets.target import Target
+from collcheck.targets.validate import readings
 
 _WIDTH = 80
 
@@ -66,7 +67,7 @@ class TargetFile:
         lines = body.splitlines(keepends=True)
         while not lines[-1].strip() or lines[-1].lstrip().startswith("#"):
             lines.pop()  # these lead up to whatever follows
-        header = r"""^[ \t]*\[\[\s*["']?(?i:known_defects)["']?\s*\]\].*\n"""
+        header = r"""^[ \t]*\[\[\s*["']?(?i:known[-_ ]defects?)["']?\s*\]\].*\n"""
         found = re.search(header + re.escape("".join(lines)), self.text, re.MULTILINE)
         assert found
         kept = ""
@@ -93,7 +94,7 @@ class TargetFile:
 
 
 def _spelling(table: Mapping[str, Any], key: str) -> str:
-    return next((written for written in table if written.strip().casefold() == key), key)
+    return next((written for written in table if key in readings(written)), key)
 
 
 def _item(value: Any) -> Any:

@@ -86,8 +86,8 @@ def _filters(report: Report) -> Iterator[str]:
 def _gaps(report: Report, cells: dict[str, dict[str, Cell]]) -> Iterator[str]:
     if report.run.stopped:
         yield f"the run stopped: {report.run.stopped}"
-    for target, sizes in report.run.settings.ranks.items():
-        if max(sizes) == 1:
+    for target in report.run.settings.ranks:
+        if not any(r.target == target and r.ranks > 1 and r.calls for r in report.results):
             yield f"{target} ran on one rank only, so no communication was checked"
     present = {(result.target, result.id) for result in report.results}
     for target, ids in cells.items():

@@ -46,7 +46,10 @@ def sweep_sizes(world: CellWorld, cell: Cell, sweep: Sweep) -> Iterator[Point]:
     bytes_per_element = DTYPES[sweep.dtype].size * (cell.ranks if traffic.is_split else 1)
     op = sweep.op if COLLECTIVES[name].reduces else None
     form = "ring" if name == "batch_isend_irecv" else "plain"
-    for length in sorted({size // bytes_per_element for size in sweep.sizes()} - {0}):
+    lengths = sorted({size // bytes_per_element for size in sweep.sizes()} - {0})
+    if not lengths:
+        world.skip("not_run", f"its smallest size is {bytes_per_element} bytes")
+    for length in lengths:
         before, after = (
             Case(name, sweep.dtype, op, (length,), form, guarded=False, draw=draw)
             for draw in (0, 1)

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from collcheck.cli._files import PATH, write_text
-from collcheck.results.snapshot import load_snapshots, snapshot_text
-from collcheck.spec.words import UsageError
+from collcheck.results.snapshot import HEADING, load_snapshots, snapshot_text
+from collcheck.spec.words import UsageError, read_text
 
 
 @click.command("snapshot")
@@ -16,5 +16,7 @@ def command(run: Path, out: Path) -> int:
     """Write how each cell stands, compactly, for `diff` to read."""
     if str(out) != "-" and out.suffix.casefold() != ".toml":
         raise UsageError(f"--out: {out} must end in .toml, by which `diff` knows a snapshot")
+    if out.is_file() and (earlier := read_text(out).strip()) and HEADING not in earlier:
+        raise UsageError(f"--out: {out} exists, and is no snapshot")
     write_text(out, snapshot_text(load_snapshots(run)))
     return 0

@@ -29,7 +29,9 @@ class Runner:
         self._targets = {target.name: target for target in settings.targets}
         self._supervisors: dict[str, Supervisor] = {}
         self._casebooks: dict[str, Casebook] = {}
-        self._second_tries = SecondTries() if second_tries else None
+        # A second try can mean running the whole cell again, which here would take as long.
+        is_lengthy = settings.soak or settings.sweep
+        self._second_tries = SecondTries() if second_tries and not is_lengthy else None
         self._met: set[tuple[str, int]] = set()
         self._hangs = 0
 
@@ -56,6 +58,12 @@ class Runner:
             _cut_short(tally, "the run was cut short")
         except TooSmallError as error:
             tally.skip("not_run", str(error))
+        except KeyboardInterrupt as interruption:
+            if not self.settings.soak:
+                raise
+            supervisor.discard()  # hours of findings are in this one cell, so it is booked
+            stop = str(interruption) or "interrupted"
+            _cut_short(tally, "the run was cut short")
         except Exception:
             supervisor.discard()
             _cut_short(tally, f"a fault in the suite, not the backend:\n{traceback.format_exc()}")

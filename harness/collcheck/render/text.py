@@ -4,9 +4,12 @@ import re
 import shlex
 import textwrap
 
+import msgspec
+
 from collcheck.results.model import Result
 from collcheck.results.settings import Settings
 from collcheck.spec.outcomes import Breach
+from collcheck.spec.tiers import TIERS
 
 # Controls, what XML forbids, and the marks that would reorder the text around them.
 _UNPRINTABLE = re.compile(
@@ -25,17 +28,24 @@ def counted(count: int, noun: str) -> str:
 
 def repro_command(result: Result, settings: Settings) -> str:
     target = next(target for target in settings.targets if target.name == result.target)
-    words = [
-        "collcheck",
-        "repro",
-        result.id,
-        "--target",
-        target.source or target.name,
-    ]
-    words += ["--seed", str(settings.seed)]
-    if settings.tier != "standard":
-        words += ["--tier", settings.tier]
-    return printable(shlex.join(words))
+    sizes = settings.ranks[result.target]
+    words = ["repro", result.id]
+    if settings.soak:
+        words, sizes = ["run", "--soak", f"{settings.soak:g}s"], [result.ranks]
+    elif settings.sweep:
+        sweep = ",".join(map(str, msgspec.structs.astuple(settings.sweep)))
+        words, sizes = ["run", "--sweep", sweep, "--select", result.id], [result.ranks]
+    words += ["--target", target.source or target.name, "--seed", str(settings.seed)]
+    words += ["--tier", settings.tier] * (settings.tier != "standard")
+    # A cell's cases depend on the run's other world sizes.
+    usual = TIERS[settings.tier].ranks if settings.tier in TIERS else ()
+    words += ["--ranks", ",".join(map(str, sizes))] * (words[0] == "run" or tuple(sizes) != usual)
+    words += ["--explore"] * settings.explore
+    if result.suite == "user":
+        subject = result.id.split("/")[1]
+        named = "FILE" if subject == "topology" else getattr(settings, subject, None)
+        words += [f"--{subject.replace('_', '-')}", str(named)]
+    return printable(shlex.join(["collcheck", *words]))
 
 
 def show_breach(

@@ -152,6 +152,16 @@ def _timings(old: Snapshot, new: Snapshot) -> Iterator[Section]:
     yield Section(f"Faster, {allowance}", faster)
 
 
+def _untimed(old: Snapshot, new: Snapshot) -> Iterator[Section]:
+    timed = {(name, point.size_bytes) for name, curve in new.curves.items() for point in curve}
+    lost = {
+        name: count
+        for name, curve in old.curves.items()
+        if (count := sum((name, point.size_bytes) not in timed for point in curve))
+    }
+    yield Section("Sizes no longer timed", [Change("timed", ABSENT, lost)] * bool(lost), True)
+
+
 def _facts(old: Snapshot, new: Snapshot) -> Iterator[Section]:
     before, after = old.facts, new.facts
     names = [name for name in before | after if before.get(name) != after.get(name)]
@@ -159,4 +169,4 @@ def _facts(old: Snapshot, new: Snapshot) -> Iterator[Section]:
     yield Section("Changed circumstances", changes)
 
 
-_ASPECTS = (_cells, _timings, _behaviours, _facts)
+_ASPECTS = (_cells, _timings, _untimed, _behaviours, _facts)

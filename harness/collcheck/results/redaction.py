@@ -31,7 +31,7 @@ _OWN_WORDS = {
     *("type", "id", "suite", "target", "name", "backend", "device", "launcher", "tier", "select"),
     *("collective", "dtype", "op", "layout", "case", "outcome", "rule", "status", "behaviours"),
     *("collectives", "dtypes", "ops", "layouts", "sides", "forms", "cells", "libraries", "torch"),
-    *("collcheck", "extends", "inherit", "cause_kind", "recurrence"),
+    *("collcheck", "inherit", "cause_kind", "recurrence"),
 }
 
 

@@ -16,7 +16,7 @@ from collcheck.results.store import check_schema, load_report
 from collcheck.spec.outcomes import FAILURES, OUTCOMES, Outcome
 from collcheck.spec.words import UsageError, read_text
 
-_HEADING = "Written by `collcheck snapshot`. Each list holds the cells that stand as its key says."
+HEADING = "Written by `collcheck snapshot`. Each list holds the cells that stand as its key says."
 
 
 class Standing(NamedTuple):
@@ -114,7 +114,7 @@ def load_snapshots(path: Path) -> list[Snapshot]:
 
 
 def snapshot_text(snapshots: list[Snapshot]) -> str:
-    document = tomlkit.document().add(tomlkit.comment(_HEADING))
+    document = tomlkit.document().add(tomlkit.comment(HEADING))
     document["schema"] = SCHEMA
     document["cells"] = sum(len(each.standings) for each in snapshots)
     tables = msgspec.to_builtins(snapshots)

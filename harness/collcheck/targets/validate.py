@@ -73,13 +73,17 @@ def converted(table: dict[str, Any], place: str) -> Target:
         raise UsageError(": ".join(filter(None, parts))) from None
 
 
-def _key(typed: str, keys: list[str], place: str) -> str:
-    """Hyphens do for underscores, and the singular for the plural."""
+def readings(typed: str) -> tuple[str, ...]:
+    """The keys that a word may mean: hyphens do for underscores, the singular for the plural."""
     word = re.sub(r"[- ]", "_", typed.strip().casefold()).replace("behavior", "behaviour")
-    for spelling in (word, f"{word}s", word.removesuffix("s")):
+    return word, f"{word}s", word.removesuffix("s")
+
+
+def _key(typed: str, keys: list[str], place: str) -> str:
+    for spelling in readings(typed):
         if spelling in keys:
             return spelling
-    if "backend" not in keys and word in Target.__struct_fields__:
+    if "backend" not in keys and readings(typed)[0] in Target.__struct_fields__:
         raise UsageError(f"{place}: the key {typed!r} belongs above the first table of the file")
     return choose(typed, keys, "key", place)
 
