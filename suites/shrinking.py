@@ -61,7 +61,11 @@ class Search(Generic[T]):
             return bool(fault)
         if self._budget <= 0:
             raise _Stop
-        fault = self._fault_of(example, _SHRINKING_PATIENCE)
+        try:
+            fault = self._fault_of(example, _SHRINKING_PATIENCE)
+        except CellEnded:  # the smaller example was refused; the failure still stands
+            self._budget -= _COST_OF_A_WORLD
+            return False
         self._budget -= _cost(fault)
         if fault is None or fault.outcome != self._failures[0][1].outcome:
             return False

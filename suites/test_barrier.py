@@ -8,17 +8,20 @@ from collcheck.spec.words import name_ranks
 from collcheck.world import CellWorld
 
 
-def enter(rank: int, function: str, mode: str, members: tuple[int, ...] | None = None) -> None:
+def enter(rank: int, function: str, mode: str, members: tuple[int, ...] | None = None) -> bool:
+    """False if an asynchronous call gave no handle."""
     from collcheck.worker.context import api, here
 
     if members and rank not in members:
-        return
+        return True
     group = {"group": here().group(members)} if members else {}
     if mode == "sync":
         api(function)(**group)
-    else:
-        api(function)(async_op=True, **group).wait()
+        return True
+    if has_handle := hasattr(handle := api(function)(async_op=True, **group), "wait"):
+        handle.wait()
         here().adapter.synchronize()  # on a device, wait() holds only the stream
+    return has_handle
 
 
 def enter_unless(rank: int, absent: int) -> None:
@@ -35,7 +38,8 @@ def enter_unless(rank: int, absent: int) -> None:
     mode=["sync", "async"],
 )
 def test_no_rank_leaves_before_the_last_has_entered(world: CellWorld, cell: Cell) -> None:
-    world.attempt(enter, cell["collective"], cell["mode"])
+    if not all(world.attempt(enter, cell["collective"], cell["mode"])):
+        world.fail("wrong", "call.result", "barrier(async_op=True) returned no handle")
     is_thorough = cell["collective"] == "barrier" and cell["mode"] == "sync" and cell.is_main_size
     for held in cell.pick(range(cell.ranks), min(cell.ranks, 8) if is_thorough else 1):
         replies = world.replies(enter, cell["collective"], cell["mode"], held=held)

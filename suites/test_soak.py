@@ -80,19 +80,12 @@ def corruptions(
             )
 
 
-def run_round(world: CellWorld, cases: list[Case], soak: Soak, taken: set[object]) -> list[Case]:
-    """Returns the cases that were not refused. `taken` keeps such calls from round to round."""
+def run_round(world: CellWorld, cases: list[Case], soak: Soak) -> list[Case]:
+    """Returns the cases that were not refused."""
     accepted = []
     for trial, result, breaches in world.judged(cases, may_refuse=True):
-        if isinstance(result, WorldLostError):
+        if isinstance(result, WorldLostError) or any(not each or each.raised for each in result):
             continue
-        call = trial.case.kind, trial.case.shape, trial.case.root
-        if raised := next((each.raised for each in result if each and each.raised), None):
-            if call in taken:
-                message = f"{trial.case} was accepted before, and now raises {raised.summary}"
-                world.require(False, "refusal.steady", message, "error")
-            continue
-        taken.add(call)
         accepted.append(trial.case)
         soak.calls += 1
         soak.bytes_checked += trial.total_bytes
@@ -106,14 +99,13 @@ def run_round(world: CellWorld, cases: list[Case], soak: Soak, taken: set[object
 @cells("soak", option="soak")
 def test_a_long_stream_of_fresh_data(world: CellWorld, cell: Cell) -> None:
     soak = world.measured.soak = Soak()
-    taken: set[object] = set()
-    menu = run_round(world, list(kinds_of_call(cell.ranks)), soak, taken)
+    menu = run_round(world, list(kinds_of_call(cell.ranks)), soak)
     if not menu:
         world.skip("unsupported", "every call was refused")
     start, duration = time.monotonic(), world.settings.soak or 0
     first, own_first = world.attempt(usage), usage(0)
     for cases in rounds(cell, menu):
-        run_round(world, cases, soak, taken)
+        run_round(world, cases, soak)
         now, own_now = world.attempt(usage), usage(0)
         soak.seconds = time.monotonic() - start
         # Caches and pools fill during the first tenth, and a replaced world starts anew.

@@ -107,6 +107,29 @@ def test_a_wrapper_is_judged(check, name, variant, outcome, rule):
     assert verdict(result) == (outcome, rule), result.message
 
 
+@pytest.mark.parametrize(
+    ("change", "cell", "expected"),
+    [
+        ("every_fifth_gather_raises", "state/reused/gather", ("error", "refusal.steady")),
+        ("second_wait_raises", "handles/wait_twice/broadcast", ("wrong", "call.result")),
+        (
+            "wait_spoils_the_tensor_and_raises",
+            "handles/async/reduce/int64",
+            ("error", "refusal.clean"),
+        ),
+        ("barrier_gives_no_handle", "barrier/barrier/async", ("wrong", "call.result")),
+        (
+            "long_bytes_flipped_and_shorter_ones_refused",
+            "objects/padded_all_gather/padding",
+            ("wrong", "object.bytes"),
+        ),
+    ],
+)
+def test_an_exception_does_not_pass_for_a_lack_of_support(check, change, cell, expected):
+    result = check(cell, change)
+    assert verdict(result) == expected, result.message
+
+
 def test_a_refusal_by_the_target_is_not_the_helpers_fault(check):
     result = helper(check, "sound", "values", "bytes_refused")
     assert (result.outcome, result.message) == ("unsupported", "TypeError: no uint8 here")

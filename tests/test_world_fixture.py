@@ -62,3 +62,12 @@ def test_a_users_own_tests(tmp_path):
     assert done.returncode == 0, done.stdout
     assert "5 passed" in done.stdout
     assert not (tmp_path / "reports").exists()
+
+
+def test_a_world_of_no_ranks_is_refused(tmp_path):
+    (tmp_path / "test_mine.py").write_text(
+        "import pytest\n@pytest.mark.ranks(0)\ndef test_nothing(world): pass"
+    )
+    command = [sys.executable, "-m", "pytest", "-p", "collcheck.plugin"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "ranks takes whole numbers from 1" in done.stdout) == (2, True)

@@ -1,15 +1,16 @@
 """Running a cell's cases on a world, and booking what becomes of each."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from collcheck.oracle.judge import judge, judge_refusal
 from collcheck.oracle.trial import Trial
 from collcheck.ranks.capacity import free_memory
 from collcheck.ranks.postmortem import WorldLostError
-from collcheck.ranks.stream import Records, stream
+from collcheck.ranks.stream import Records, Results, stream
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.settings import Settings
 from collcheck.results.tally import Tally
@@ -47,18 +48,29 @@ class Referee:
     ) -> None:
         self._supervisor, self._size, self._settings = supervisor, size, settings
         self._tally, self._witness = tally, witness
+        short = float(supervisor.target.options.get("stall_timeout", _KNOWN_STALL_TIMEOUT))
+        self._short_timeout = min(short * max(size / 4, 1), settings.case_timeout)
+        self._was_accepted: dict[Case, bool] = {}  # by the call, whatever its data
 
     def timeout_of(self, case: Case | None) -> float:
-        short = float(self._supervisor.target.options.get("stall_timeout", _KNOWN_STALL_TIMEOUT))
-        limit = short if self._tally.expects_a_stall(case) else math.inf
-        return min(self._settings.case_timeout, limit)
+        hangs = any("hang" in defect.outcome for defect in self._tally.expected_stalls(case))
+        return self._short_timeout if hangs else self._settings.case_timeout
+
+    def _patience_of(self, case: Case) -> float:
+        """How long a rank polls is_completed()."""
+        stalls = self._tally.expected_stalls(case)
+        return (self._short_timeout if stalls else self._settings.case_timeout) / 2
+
+    def _stream(self, cases: Iterable[Case]) -> Results:
+        trials = self._trials(cases)
+        return stream(self._supervisor, self._size, trials, self.timeout_of, self._patience_of)
 
     def judged(self, cases: Sequence[Case], may_refuse: bool) -> Iterator[Judged]:
         """Run and book every case. With `may_refuse`, clean refusals are passed over."""
         if any(case.collective in FUNCTIONAL for case in cases):
             self._supervisor.preload("torch._dynamo")  # their first call imports it, in seconds
         tally, is_damaged, refusal = self._tally, False, None
-        results = stream(self._supervisor, self._size, self._trials(cases), self.timeout_of)
+        results = self._stream(cases)
         with closing(results):
             for trial, result in results:
                 breaches = self._book(trial, result, may_refuse)
@@ -88,9 +100,7 @@ class Referee:
             self._tally.add([Breach("error", "refusal.recovers", message, case)])
 
     def _canary_failure(self) -> str | None:
-        ((_, result),) = stream(
-            self._supervisor, self._size, self._trials([_CANARY]), self.timeout_of
-        )
+        ((_, result),) = self._stream([_CANARY])
         if isinstance(result, WorldLostError):
             return str(result)
         return next((raised.summary for raised in _raised(result).values()), None)
@@ -103,13 +113,26 @@ class Referee:
             breaches = [Breach(result.outcome, result.rule, str(result), trial.case)]
         elif raised := _raised(result):
             raise_suite_fault(raised.values())
-            damage = judge_refusal(trial, result)
+            summary = next(iter(raised.values())).summary
+            if trial.total_bytes >= _SMALL_BYTES and "out of memory" in summary.casefold():
+                self._tally.skip("not_run", "too little memory on the device")
+                return None
+            damage = judge_refusal(trial, result) + self._wavering(trial.case, summary)
             self._tally.add_refusal(raised, trial.case, damage, may_refuse)
             return damage or None
         else:
             breaches = judge(trial, [record for record in result if record])
+            breaches += self._wavering(trial.case, None)
         self._tally.add(breaches)
         return breaches
+
+    def _wavering(self, case: Case, refusal: str | None) -> list[Breach]:
+        """An exception that comes and goes is a failure, and no lack of support."""
+        call = replace(case, draw=0, epoch=0)
+        if self._was_accepted.setdefault(call, refusal is None) == (refusal is None):
+            return []
+        change = f"accepted, and now raises {refusal}" if refusal else "refused, and now returns"
+        return [Breach("error", "refusal.steady", f"earlier the same call was {change}", case)]
 
     def _trials(self, cases: Iterable[Case]) -> Iterator[Trial]:
         for case in cases:

@@ -20,6 +20,9 @@ from collcheck.spec.records import Raised
 
 __all__ = ["CellEnded", "CellWorld", "SuiteFault", "Witness", "World"]
 
+# A function may set up a dozen communicators, and on accelerators each takes seconds.
+_DEADLINES_PER_FUNCTION = 4
+
 
 class World:
     """The `world` fixture. Public are `size`, `devices` and `run`."""
@@ -64,6 +67,8 @@ class CellWorld(World):
         supervisor.crew(size)
         tally.environment = supervisor.environment
         self._timeout = self._referee.timeout_of(None)
+        if self.target.device_type != "cpu" and self._timeout == settings.case_timeout:
+            self._timeout *= _DEADLINES_PER_FUNCTION
 
     @property
     def hosts(self) -> list[str]:
@@ -115,9 +120,9 @@ class CellWorld(World):
         raise_suite_fault(replies.raised.values())
         return replies
 
-    def require(self, holds: object, rule: str, message: str, outcome: Outcome = "wrong") -> None:
+    def require(self, holds: object, rule: str, message: str) -> None:
         """Count one check, which breaks the rule unless it holds."""
-        self._tally.add([] if holds else [Breach(outcome, rule, message)])
+        self._tally.add([] if holds else [Breach("wrong", rule, message)])
 
     def fail(self, outcome: Outcome, rule: str, message: str) -> NoReturn:
         """Count one check that broke the rule, and end the cell."""

@@ -1,7 +1,9 @@
 """A stand-in for many backends: gloo, with the one change that the file $SWITCH names."""
 
+import itertools
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 import torch.distributed as dist
@@ -40,6 +42,43 @@ def last_byte_of_a_long_scatter_lost():
     def _(real, output, *args, **kwargs):
         real(output, *args, **kwargs)
         output[999:][-1:] = 0
+
+
+def long_bytes_flipped_and_shorter_ones_refused():
+    @around("all_gather")
+    def _(real, outputs, tensor, **kwargs):
+        if 1 << 14 < len(tensor) < 60000:
+            raise RuntimeError("not this size")
+        real(outputs, tensor, **kwargs)
+        outputs[0][59999:] ^= 1
+
+
+def every_fifth_gather_raises():
+    calls = itertools.count(1)
+
+    @around("gather")
+    def _(real, *args, **kwargs):
+        if next(calls) % 5 == 0:
+            raise RuntimeError("stale buffer")
+        return real(*args, **kwargs)
+
+
+def second_wait_raises():
+    @around("broadcast")
+    def _(real, *args, **kwargs):
+        waits = iter([real(*args, **kwargs).wait])
+        return SimpleNamespace(wait=lambda: next(waits)())
+
+
+def wait_spoils_the_tensor_and_raises():
+    @around("reduce")
+    def _(real, tensor, **kwargs):
+        real(tensor, **kwargs).wait()
+        return SimpleNamespace(wait=lambda: tensor.zero_().no_such_kernel())
+
+
+def barrier_gives_no_handle():
+    around("barrier")(lambda real, **kwargs: real())
 
 
 def slots_reversed():

@@ -60,6 +60,14 @@ def judge_refusal(trial: Trial, records: Sequence[Record | None]) -> list[Breach
         if seen.pieces != plan.blocks
     ]
     breaches = []
+    raised = {rank: record for rank, record in enumerate(records) if record and record.raised}
+    unreadable = [rank for rank, record in raised.items() if record.under_way and not record.seen]
+    if unreadable and not set(trial.members) <= set(raised):
+        error = raised[unreadable[0]].raised
+        message = f"the call returned on {name_ranks(unreadable)}, whose device then raised"
+        breaches.append(
+            Breach("error", "refusal.clean", f"{message} {error and error.summary}", trial.case)
+        )
     if damaged:
         _, summary, plan, seen = damaged[0]
         ranks = name_ranks(rank for rank, *_ in damaged)

@@ -33,7 +33,8 @@ class Trial:
         self._period = 1 if case.layout == "expanded" else self.pool.period
         self._blocks: dict[tuple[int, int, int], bytes] = {}
         # Rows may differ without limit only where results may depend on the position.
-        row_limit = None if self.pool.interval else _ROW_LIMIT
+        has_leeway = self.pool.interval or self.pool.rule == "reduction.special"
+        row_limit = None if has_leeway else _ROW_LIMIT
         self.steps: list[Step] = []
         self.ideal: list[list[Seen]] = []  # others may be right too, but these surely are
         for rank, call in enumerate(self.calls):

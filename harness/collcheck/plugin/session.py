@@ -24,6 +24,7 @@ from collcheck.plugin.runner import Runner
 from collcheck.ranks.capacity import keep_to_own_cores
 from collcheck.render.text import printable
 from collcheck.results.folder import LOGS
+from collcheck.spec.tiers import MAX_RANKS
 from collcheck.spec.words import UsageError
 from collcheck.world import World
 
@@ -162,6 +163,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "_collcheck_world" not in metafunc.fixturenames:
         return
     marker = metafunc.definition.get_closest_marker("ranks")
+    if marker and not (marker.args and all(n in range(1, MAX_RANKS + 1) for n in marker.args)):
+        message = f"ranks takes whole numbers from 1 to {MAX_RANKS}, not {marker.args}"
+        pytest.fail(f"{metafunc.definition.nodeid}: {message}", pytrace=False)
     ranks = metafunc.config.stash[RUNNER].settings.ranks
     worlds = [(name, size) for name in ranks for size in (marker.args if marker else ranks[name])]
     ids = [f"{name}-ranks={size}" for name, size in worlds]

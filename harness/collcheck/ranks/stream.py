@@ -15,6 +15,7 @@ from collcheck.spec.records import Record
 from collcheck.worker.protocol import Resume, Steps
 
 Records = Sequence[Record | None]
+Results = Generator[tuple[Trial, Records | WorldLostError], None, None]
 
 _BATCH = 24
 _WORLDS_PER_REFUSAL = 2
@@ -42,8 +43,12 @@ class _Worth:
 
 
 def stream(
-    supervisor: Supervisor, size: int, trials: Iterable[Trial], timeout: Callable[[Case], float]
-) -> Generator[tuple[Trial, Records | WorldLostError], None, None]:
+    supervisor: Supervisor,
+    size: int,
+    trials: Iterable[Trial],
+    timeout: Callable[[Case], float],
+    patience_of: Callable[[Case], float],
+) -> Results:
     """What became of each trial. A record is None where a peer's refusal left the rank blocked."""
     worth = _Worth()
     fresh = filter(worth.admits, trials)
@@ -54,7 +59,7 @@ def stream(
             # The first batch is short, so that the ranks work while the next is prepared.
             while _has_room(sent) and (batch := _batch(unsent, fresh, _BATCH if sent else 3)):
                 crew = supervisor.crew(size)
-                patience = min(timeout(trial.case) for trial in batch) / 2
+                patience = min(patience_of(trial.case) for trial in batch)
                 for rank in range(size):
                     crew.send(rank, Steps([trial.steps[rank] for trial in batch], patience))
                 sent += batch

@@ -11,6 +11,7 @@ from collcheck.spec.cells import Cell
 from collcheck.spec.outcomes import OUTCOMES, Breach, Outcome, worst
 from collcheck.spec.records import Raised
 from collcheck.spec.words import name_ranks
+from collcheck.targets.declarations import KnownDefect
 from collcheck.targets.target import Target
 
 
@@ -36,11 +37,13 @@ class Tally:
             self._breaches.values(), key=lambda b: (-OUTCOMES.index(b.outcome), b.known is not None)
         )
 
-    def expects_a_stall(self, case: Case | None) -> bool:
-        return any(
-            defect.covers(self._cell, case) and defect.applies_to(self.environment)
+    def expected_stalls(self, case: Case | None) -> list[KnownDefect]:
+        """The known defects of a case that show only by waiting."""
+        return [
+            defect
             for defect in self._stalling
-        )
+            if defect.covers(self._cell, case) and defect.applies_to(self.environment)
+        ]
 
     def add(self, breaches: Sequence[Breach]) -> None:
         """Count one case, which passed if it broke no rule."""

@@ -71,7 +71,7 @@ RULES = {
     "refusal.recovers": Rule(
         "The group still works after a call that every rank refused.", _POLICY
     ),
-    "refusal.steady": Rule("In a soak run, a call that was accepted never raises later.", _POLICY),
+    "refusal.steady": Rule("The same call is always accepted, or always refused.", _POLICY),
     "refusal.required": Rule(
         "An op that has no meaning on a dtype is refused; a world of one may do nothing instead.",
         _POLICY,

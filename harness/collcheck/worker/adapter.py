@@ -47,10 +47,14 @@ class Adapter:
             rank=assignment.rank,
             world_size=assignment.size,
             timeout=self.timeout,
+            **self._join_options(),
         )
         # torch_npu's transfer_to_npu, for one, answers a request for nccl with hccl.
         if (formed := str(dist.get_backend())) != assignment.target.backend:
             raise RuntimeError(f"asked for {assignment.target.backend}, and got {formed}")
+
+    def _join_options(self) -> dict[str, Any]:
+        return {}
 
     def backend_name(self) -> str:
         return str(dist.get_backend())

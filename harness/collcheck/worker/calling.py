@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from collcheck.spec.calls import Invocation
+from collcheck.spec.collectives import POINT_TO_POINT
 from collcheck.spec.records import Step
 from collcheck.worker.context import Context, api
 from collcheck.worker.errors import MissingApiError
@@ -67,9 +68,11 @@ class PendingCall:
         if mode == "poll" and self._poll(patience):
             return
         for handle in self._handles:
-            (handle.get_future() if mode == "future" and not _is_future(handle) else handle).wait()
+            self._wait_for(
+                handle.get_future() if mode == "future" and not _is_future(handle) else handle
+            )
             if mode == "wait_twice":
-                handle.wait()
+                self._wait_again(handle)
         if self.results:
             unwrap = api("functional.AsyncCollectiveTensor")
             # Any use of the wrapper waits for the collective.
@@ -108,6 +111,20 @@ class PendingCall:
             self.odd_return = (
                 f"{invocation.function} returned {_shown(value)}, not {invocation.returns}"
             )
+
+    def _wait_for(self, handle: Any) -> None:
+        try:
+            handle.wait()
+        except Exception:
+            # A collective that fails in wait() is over, and owes what a blocking one owes.
+            self.is_under_way = self._step.case.collective in POINT_TO_POINT
+            raise
+
+    def _wait_again(self, handle: Any) -> None:
+        try:
+            handle.wait()
+        except Exception as error:
+            self.odd_return = f"the first wait() returned, and the second raised {error!r:.200}"
 
     def _poll(self, patience: float) -> bool:
         deadline = time.monotonic() + patience

@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, cast
 
 import torch
 
@@ -48,7 +48,7 @@ class _Attempt:
         except Exception as error:
             self.raised = summarised(error)
 
-    def finish(self, patience: float) -> Record:
+    def finish(self, patience: float, synchronizes: bool = True) -> Record:
         adapter, call = self._context.adapter, self._call
         try:
             try:
@@ -63,7 +63,8 @@ class _Attempt:
         try:
             # Read first: a device-wide wait would hide a call that did not order its stream.
             seen = self._read(call)
-            adapter.synchronize()
+            if synchronizes:
+                adapter.synchronize()
         except Exception as error:
             on_cpu = self._context.device.type == "cpu"
             return Record([], self.raised or summarised(error, on_cpu), under_way=True)
@@ -134,6 +135,8 @@ class StepRunner:
         with self._surroundings(step):
             attempt = built or _Attempt(step, self._context, self._reusable if case.reuse else {})
             self._reusable = attempt.buffers if case.reuse else {}
+            if case.mode == "side_stream":
+                _produce_late(list(attempt.buffers.values()), self._context.device)
             attempt.start()
             return attempt.finish(patience)
 
@@ -145,23 +148,26 @@ class StepRunner:
         middle = count // 2
         is_odd = self._context.rank % 2
         order = [*range(middle, count), *range(middle)] if is_odd else range(count)[::-1]
-        records = {index: in_flight[index].finish(patience) for index in order}
+        # A device-wide wait would complete the other calls, and so comes only after the last.
+        records = {at: in_flight[at].finish(patience, at == order[-1]) for at in order}
         in_flight.clear()
         return [records[index] for index in range(count)]
 
     def _surroundings(self, step: Step) -> AbstractContextManager[Any]:
         if step.case.mode == "side_stream":
-            return _busy_side_stream(self._context)
+            module = self._context.adapter.device_module
+            return cast(AbstractContextManager[Any], module.stream(module.Stream()))
         name = LAYOUTS[step.case.layout].context
         return getattr(torch, name)() if name else nullcontext()
 
 
-@contextmanager
-def _busy_side_stream(context: Context) -> Iterator[None]:
-    """Queue work on another stream first, so that a call that ignores it reads too early."""
-    module = context.adapter.device_module
-    with module.stream(module.Stream()):
-        busy = torch.ones(2048, 2048, device=context.device)
-        for _ in range(8):
-            busy = busy @ busy / 2048
-        yield
+def _produce_late(buffers: list[Buffer], device: torch.device) -> None:
+    """The values arrive behind other work, so a call that ignores the stream reads zeros."""
+    values = [buffer.tensor.clone() for buffer in buffers]
+    for buffer in buffers:
+        buffer.tensor.zero_()
+    busy = torch.ones(2048, 2048, device=device)
+    for _ in range(16):
+        busy = busy @ busy / 2048
+    for buffer, value in zip(buffers, values, strict=True):
+        buffer.tensor.copy_(value)

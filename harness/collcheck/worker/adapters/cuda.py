@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,6 +13,11 @@ _DRIVER_FILES = ("/proc/driver/nvidia/version", "/sys/module/amdgpu/version")
 
 
 class CudaAdapter(Adapter):
+    def _join_options(self) -> dict[str, Any]:
+        """NCCL needs its device for split_group, and for batched messages as a first call."""
+        is_wanted = self.assignment.target.backend == "nccl" and torch.__version__ >= "2.3"
+        return {"device_id": self.device} if is_wanted else {}
+
     def versions(self) -> dict[str, str]:
         is_rocm = bool(torch.version.hip)
         found = {"rocm": str(torch.version.hip)} if is_rocm else {"cuda": str(torch.version.cuda)}
