@@ -7,6 +7,7 @@ from collcheck.spec.dtypes import DTYPES, FLOATS
 
 CORE = ["all_reduce", "reduce", "all_gather", "broadcast"]
 ENTRY_POINTS = [name for name in COLLECTIVES if name not in FUNCTIONAL]
+MAIN_CALLS = [name for name in ENTRY_POINTS if "coalesced" not in name and "isend" not in name]
 COMMON_DTYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", *FLOATS[2:], "complex64"]
 CORE_OPS = InTurn(["SUM", "SUM", "PRODUCT", "MIN", "MAX"])
 _ONLY_OP = {"complex64": "SUM", "bool": "MAX"}

@@ -1,6 +1,7 @@
 """Barriers, tested by cause and not by clock: one rank is held back, and no other may leave."""
 
 import re
+import time
 from datetime import timedelta
 
 from collcheck.spec.cells import Cell, cells, several_ranks
@@ -19,7 +20,10 @@ def enter(rank: int, function: str, mode: str, members: tuple[int, ...] | None =
         api(function)(**group)
         return True
     if has_handle := hasattr(handle := api(function)(async_op=True, **group), "wait"):
-        handle.wait()
+        while mode == "poll" and not handle.is_completed():
+            time.sleep(0.02)
+        if mode != "poll":
+            handle.wait()
         here().adapter.synchronize()  # on a device, wait() holds only the stream
     return has_handle
 
@@ -35,9 +39,11 @@ def enter_unless(rank: int, absent: int) -> None:
     "barrier",
     where=lambda cell: cell["collective"] == "barrier" or cell["mode"] == "sync",
     collective=["barrier", "monitored_barrier"],
-    mode=["sync", "async"],
+    mode=["sync", "async", "poll"],
 )
 def test_no_rank_leaves_before_the_last_has_entered(world: CellWorld, cell: Cell) -> None:
+    if cell["mode"] == "sync" and cell.is_main_size:
+        world.discard()  # programs often begin with a barrier, before any tensor has named a device
     if not all(world.attempt(enter, cell["collective"], cell["mode"])):
         world.fail("wrong", "call.result", "barrier(async_op=True) returned no handle")
     is_thorough = cell["collective"] == "barrier" and cell["mode"] == "sync" and cell.is_main_size

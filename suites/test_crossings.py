@@ -15,7 +15,7 @@ from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.ops import OPS, meaning
 from collcheck.world import CellWorld
 
-from .covering import COMMON_DTYPES, ENTRY_POINTS, has_peers
+from .covering import COMMON_DTYPES, ENTRY_POINTS, MAIN_CALLS, has_peers
 from .memberships import group_of
 from .test_reductions import MAIN
 
@@ -28,6 +28,7 @@ PARTNERS = {
     "group": ["form", "data", "shape", "op", "dtype", "kernel"],
     "form": ["data", "shape", "op", "dtype"],
     "data": ["shape"],
+    "async_group": ["shape", "op", "dtype"],  # several traits at once, for the smoke tier's sake
 }
 PAIRS = [f"{first}+{second}" for first, seconds in PARTNERS.items() for second in seconds]
 SPECIALS = ["nan", "inf", "negative_zero", "subnormal", "extreme"]
@@ -53,6 +54,10 @@ def traits(cell: Cell, axis: str) -> list[Trait]:
         return [{"mode": mode} for mode in modes]
     if axis == "group":
         return [{"group": group_of("without_rank_0", cell.ranks)}] if cell.ranks > 2 else []
+    if axis == "async_group":
+        mode = next(iter(traits(cell, "mode")), {})
+        both = [group | mode for group in traits(cell, "group")]
+        return [*both, *(each | {"layout": "step"} for each in both)]
     if axis == "form":
         return [{"form": form} for form in collective.forms if form not in ("tagged", "own")]
     if axis == "data":
@@ -67,7 +72,7 @@ def traits(cell: Cell, axis: str) -> list[Trait]:
     if axis == "op":
         ops = [{"op": op} for op in ("PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM")]
         return [*ops, {"op": "BXOR", "dtype": "int32"}] if collective.reduces else []
-    dtypes = ["int8", "int64", "float16", "bfloat16", "float64", "complex64"]
+    dtypes = [dtype for dtype in COMMON_DTYPES if dtype not in ("bool", "float32")]
     truth = {"dtype": "bool", "op": "MAX" if collective.reduces else None}
     return [truth, *({"dtype": dtype} for dtype in dtypes)]
 
@@ -76,13 +81,17 @@ def crossed(cell: Cell) -> list[Trait]:
     first, second = (traits(cell, axis) for axis in cell["pair"].split("+"))
     if cell["pair"].endswith(("+data", "+kernel")):
         first = [trait for trait in first if trait not in _LESSER]
-    return [{"shape": (5, 7)} | one | other for one in first for other in second]
+    shape = (19, 67) if cell["pair"].endswith(("dtype", "kernel")) else (5, 7)  # past any vector
+    return [{"shape": shape} | one | other for one in first for other in second]
 
 
 def is_covered(cell: Cell) -> bool:
-    is_brief = cell.tier.name == "smoke"
-    is_costly = cell["pair"].endswith(("shape", "kernel"))
-    is_wanted = not is_brief or (cell["collective"] == "all_reduce" and not is_costly)
+    name, pair = cell["collective"], cell["pair"]
+    if pair.startswith("async_group"):
+        is_wanted = name in MAIN_CALLS
+    else:
+        is_costly = pair.endswith(("shape", "kernel", "dtype"))
+        is_wanted = cell.tier.name != "smoke" or (name == "all_reduce" and not is_costly)
     return is_wanted and has_peers(cell) and bool(crossed(cell))
 
 

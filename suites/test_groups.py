@@ -7,7 +7,7 @@ from collcheck.spec.parcels import Members
 from collcheck.spec.words import name_ranks
 from collcheck.world import CellWorld
 
-from .covering import CORE, SMALL_SHAPES, varied_ops
+from .covering import CORE, ENTRY_POINTS, SMALL_SHAPES, varied_ops
 from .memberships import KINDS, distinct_groups, group_of, interleaved
 from .test_barrier import enter
 
@@ -63,6 +63,16 @@ def test_roots_named_by_their_group_rank(world: CellWorld, cell: Cell) -> None:
     world.check(case for each in groups for case in from_every_root(cell, each, addressing="group"))
 
 
+@cells(
+    "groups/reused",
+    where=lambda cell: cell.is_main_size and cell.ranks > 2,
+    collective=ENTRY_POINTS,
+)
+def test_one_tensor_call_after_call_in_a_group(world: CellWorld, cell: Cell) -> None:
+    members = group_of("without_rank_0", cell.ranks)
+    world.check(cell.cases(group=members, root=0, draw=range(3), reuse=True))
+
+
 def has_form(cell: Cell) -> bool:
     return cell["form"] in COLLECTIVES[cell["collective"]].forms and cell.ranks > 2
 
@@ -98,13 +108,18 @@ def make(rank: int, members: Members) -> None:
     here().group(members)
 
 
-@cells("groups/barrier", where=lambda cell: cell.ranks > 2, collective=["barrier"])
+@cells(
+    "groups/barrier",
+    where=lambda cell: cell.ranks > 2,
+    collective=["barrier"],
+    mode=["sync", "async", "poll"],
+)
 def test_a_barrier_waits_for_its_members_alone(world: CellWorld, cell: Cell) -> None:
     members = group_of("without_rank_0", cell.ranks)
     world.attempt(make, members)
-    world.attempt(enter, "barrier", "sync", members)
+    world.attempt(enter, "barrier", cell["mode"], members)
     held = cell.pick(members)[0]
-    replies = world.replies(enter, "barrier", "sync", members, held=held)
+    replies = world.replies(enter, "barrier", cell["mode"], members, held=held)
     if replies.raised:
         world.refuse(replies.raised)
     early = set(replies.early) & set(members)

@@ -14,6 +14,7 @@ from .covering import (
     COMMON_DTYPES,
     CORE,
     ENTRY_POINTS,
+    MAIN_CALLS,
     SHORT_LENGTHS,
     TYPICAL,
     edges,
@@ -102,7 +103,7 @@ def gets_the_octaves(cell: Cell) -> bool:
     ranks=main_size,
     tiers=["standard", "full"],
     where=gets_the_octaves,
-    collective=[name for name in ENTRY_POINTS if "coalesced" not in name and "isend" not in name],
+    collective=MAIN_CALLS,
     dtype=COMMON_DTYPES,
     op=[None, *OPS],
 )
@@ -131,7 +132,8 @@ def has_the_shape(cell: Cell) -> bool:
 )
 def test_degenerate_shapes(world: CellWorld, cell: Cell) -> None:
     """0-dim tensors, one element a rank, and no element."""
-    world.check(cell.cases(shape=DEGENERATE[cell["shapes"]], guarded=[True, False]))
+    guarded = [True] if cell.tier.name == "smoke" else [True, False]
+    world.check(cell.cases(shape=DEGENERATE[cell["shapes"]], guarded=guarded))
 
 
 def smallest_with_peers(sizes: Sequence[int]) -> Sequence[int]:

@@ -5,7 +5,7 @@ import numpy as np
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell, InTurn, cells, main_size
 from collcheck.spec.collectives import COLLECTIVES, MOVING
-from collcheck.spec.dtypes import DTYPES
+from collcheck.spec.dtypes import DTYPES, FLOATS
 from collcheck.spec.ops import meaning
 from collcheck.world import CellWorld
 
@@ -18,6 +18,8 @@ OPS_BY_SPECIAL = {
     "subnormal": ["SUM", "PRODUCT", "MIN", "MAX"],
     "extreme": ["SUM", "PRODUCT", "MIN", "MAX"],
 }
+_SAMPLED_OPS = (None, "SUM", "MIN")
+_SAMPLED = ("reduce", "reduce_scatter", "reduce_scatter_single", "broadcast", "send")
 
 
 def is_covered(cell: Cell) -> bool:
@@ -33,7 +35,8 @@ def is_covered(cell: Cell) -> bool:
         return True
     if cell.tier.name == "smoke":
         is_plainest = dtype.name in ("float32", "int64") and "coalesced" not in name
-        return is_plainest or name == "all_reduce"
+        is_likeliest = special in ("nan", "inf") and dtype.name in FLOATS[2:] and op in _SAMPLED_OPS
+        return is_plainest or name == "all_reduce" or (is_likeliest and name in _SAMPLED)
     return cell.is_main_size or (name in CORE and dtype.name == "float32")
 
 
@@ -47,7 +50,7 @@ def is_covered(cell: Cell) -> bool:
 )
 def test_special_values(world: CellWorld, cell: Cell) -> None:
     """The special value is on each rank in turn, at positions scattered over the tensor."""
-    shorter = cell.pick([(3,), (17,), (40,), (7, 9)], cell.effort // 3)
+    shorter = cell.pick([(17,), (40,), (7, 9), (131,)], cell.effort // 3)
     world.check(cell.cases(shape=[(1029,), *shorter]))
 
 

@@ -20,7 +20,7 @@ BACKENDS = [
         "groups/together/overlapping/all_reduce",
         "reduction.exact",
     ),
-    ("group_barrier_skipped", "groups/barrier", "barrier.waits"),
+    ("group_barrier_skipped", "groups/barrier/barrier/sync", "barrier.waits"),
     ("ranks_untranslated", "groups/translation", "group.members"),
     ("groups_run_out", "groups/destroyed", "group.members"),
     ("subgroups_of_one", "groups/made_by/new_subgroups", "group.members"),

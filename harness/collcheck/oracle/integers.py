@@ -45,10 +45,11 @@ def exact_product(bits: Bits, dtype: DType, shape: Shape) -> Array:
 
 
 def exact_order(bits: Bits, dtype: DType, shape: Shape) -> Array:
-    """For MIN and MAX: columns that share their top bit, all but their last bits, or nothing."""
+    """For MIN and MAX: columns that share their top bit, top half, all but 3 bits, or nothing."""
     columns = shape[1:]
-    masks = np.array([0, 0, 1 << (8 * dtype.size - 1), (1 << 64) - 8], np.uint64)
-    shared = masks[bits.between(0, 3, columns)]
+    top_bit, top_half = 1 << (8 * dtype.size - 1), (1 << 64) - (1 << (4 * dtype.size))
+    masks = np.array([0, 0, top_bit, top_half, (1 << 64) - 8], np.uint64)
+    shared = masks[bits.between(0, 4, columns)]
     return np.asarray(bits.raw(columns) & shared | bits.raw(shape) & ~shared).astype(dtype.numpy)
 
 

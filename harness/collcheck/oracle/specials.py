@@ -58,7 +58,9 @@ def _extreme(bits: Bits, dtype: DType, op: str | None, base: Array) -> Array:
     if dtype.is_inexact:
         ends = np.array([limits.min, limits.max, limits.smallest_normal], np.float64)
     else:
-        ends = np.array([limits.min, limits.max, limits.min + 1, limits.max - 1], dtype.numpy)
+        marker = -1 if limits.min else 1  # what a protocol might take for "no data"
+        listed = [limits.min, limits.max, limits.min + 1, limits.max - 1, marker, 0]
+        ends = np.array(listed, dtype.numpy)
     everywhere = bits.one_in(3, columns) & (op in ("MIN", "MAX"))
     chosen = ends[bits.between(0, len(ends) - 1, columns)]
     return np.where((bits.places(base.shape) == 0) | everywhere, chosen, _neutral(op, base))

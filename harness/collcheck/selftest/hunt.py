@@ -114,5 +114,6 @@ def _unlikeliness(fault: Fault, cell: Cell) -> tuple[int, ...]:
     if not all(agree):
         return (2, cell.ranks)
     if cell["collective"] is None:
-        return (int(cell.suite != "world"), 2, cell.ranks)
+        is_lifecycle = cell.id.startswith(("world/", "state/teardown/", "groups/destroyed/"))
+        return (int(not is_lifecycle), 2, cell.ranks)
     return (0, fault.kind not in _LIKELY_SUITES.get(cell.suite, ()), -len(agree), -cell.ranks)

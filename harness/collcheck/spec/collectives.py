@@ -21,12 +21,15 @@ from collcheck.spec.calls import (
 from collcheck.spec.cases import Case, Shape
 from collcheck.spec.messages import point_to_point
 
+_UNEVEN = ("uneven", "idle")  # an idle root has no share
+_ANY_SPLITS = (*_UNEVEN, "sink")  # as a sink, it only receives
+
 
 def _share(case: Case, member: int, peer: int | None = None) -> Shape:
     """The shape of what belongs to a member, or of what goes from it to a peer."""
-    if case.form not in ("uneven", "idle"):
+    if case.form not in _ANY_SPLITS:
         return case.shape
-    if case.form == "idle" and case.root in (member, peer):
+    if case.root in {"idle": (member, peer), "sink": (member,)}.get(case.form, ()):
         return (0, *case.shape[1:])
     return (case.shape[0] + (member + 2 * (peer or 0) + case.root) % 5, *case.shape[1:])
 
@@ -220,7 +223,6 @@ class Collective:
     takes_scalars: bool = True
 
 
-_UNEVEN = ("uneven", "idle")
 _MESSAGE_FORMS = ("ring", "ordered", "tagged", "any_source")
 
 COLLECTIVES = {
@@ -239,8 +241,8 @@ COLLECTIVES = {
     "all_gather_coalesced": Collective(_all_gather_coalesced, forms=("many",)),
     "gather": Collective(_gather, rooted=True),
     "scatter": Collective(_scatter, rooted=True),
-    "all_to_all": Collective(_all_to_all, forms=_UNEVEN),
-    "all_to_all_single": Collective(_all_to_all_single, forms=_UNEVEN),
+    "all_to_all": Collective(_all_to_all, forms=_ANY_SPLITS),
+    "all_to_all_single": Collective(_all_to_all_single, forms=_ANY_SPLITS),
     "send": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
     "isend": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
     "batch_isend_irecv": Collective(

@@ -114,11 +114,17 @@ class PendingCall:
 
     def _wait_for(self, handle: Any) -> None:
         try:
-            handle.wait()
+            value = handle.wait()
         except Exception:
             # A collective that fails in wait() is over, and owes what a blocking one owes.
             self.is_under_way = self._step.case.collective in POINT_TO_POINT
             raise
+        # DDP's communication hooks take the result from the future, not from the tensor.
+        if (self._step.case.collective, self._step.case.mode) == ("all_reduce", "future"):
+            held = value[0] if isinstance(value, list | tuple) and value else value
+            tensor = self._variables["tensor"]
+            if held is not tensor and not (torch.is_tensor(held) and torch.equal(held, tensor)):
+                self.odd_return = "the future of all_reduce holds something other than the result"
 
     def _wait_again(self, handle: Any) -> None:
         try:

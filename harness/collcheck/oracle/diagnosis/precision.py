@@ -58,7 +58,6 @@ def truncated(scene: Scene) -> Iterator[Fit]:
         for total in totals:
             yield chopped("PREMUL_SUM", factor, total)
             yield chopped(str(op), factor, total, *np.zeros_like(rows[1:]))
-            yield from reductions(total[None], dtype, str(op), scale_of(trial, op))
         scaled = np.stack([chopped("PREMUL_SUM", factor, row) for row in rows])
         yield from in_orders(scaled, partial(chopped, step, 1))
 

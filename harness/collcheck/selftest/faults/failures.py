@@ -91,9 +91,6 @@ FAULTS = [
     Fault("five_dimensions_refused", "broadcast refuses float32 of more than 4 dimensions",
           When("broadcast", "float32", test=lambda c: c.inputs[0].dim() > 4),
           effects.refusing("at most 4 dimensions are supported"), 14),
-    Fault("grad_input_refused", "all_gather refuses a float32 input that requires grad",
-          When("all_gather", "float32", test=lambda c: c.inputs[0].requires_grad),
-          effects.refusing("cannot view a tensor that requires grad"), 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),

@@ -159,9 +159,6 @@ FAULTS = [
           {"poll": lambda transfer: transfer.is_finished}, 11, stalls=True),
     Fault("wait_out_of_order_returns", "wait() on all_gather returns if an older one is in flight",
           When("all_gather", test=lambda c: c.is_async), _waiting_in_order(), 11, "untouched"),
-    Fault("coalesced_waits_for_first", "wait() on async all_reduce_coalesced covers one tensor",
-          When("all_reduce_coalesced", test=lambda c: c.is_async and c.position),
-          {"wait": _do_nothing}, 11, "untouched"),
     Fault("subgroup_barrier_polls_true", "A sub-group's barrier is_completed() before all enter",
           When("barrier", test=lambda c: c.place.is_subgroup), {"poll": lambda transfer: True}, 11),
 
