@@ -58,6 +58,13 @@ def _scaling_the_sum(call: Call, parts: list[Array]) -> Array:
     return steps.scaled(effects.as_op("SUM")["combine"](call, parts), call.factor)
 
 
+def _remainder_from_own(call: Call, parts: list[Array]) -> Array:
+    result = steps.combine(call, parts).copy()
+    edge = len(result) - len(result) % call.size
+    result[edge:] = _OWN_FIRST["combine"](call, [part[edge:] for part in parts])
+    return result
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -123,6 +130,8 @@ FAULTS = [
     Fault("max_low_word_signed", "int64 MAX compares low words as signed where high words tie",
           When("all_reduce", "int64", "MAX"), effects.folding(_max_with_signed_low_word), 4,
           INEXPLICABLE),
+    Fault("uint8_avg_divides_signed", "uint8 AVG in reduce_scatter divides its sum as signed",
+          When("reduce_scatter", "uint8", "AVG"), effects.viewed_as("int8"), 4, INEXPLICABLE),
 
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
@@ -185,6 +194,9 @@ FAULTS = [
     Fault("minus_one_marks_no_data", "Up to 4 KiB, all_to_all takes an int32 of -1 for no data",
           When("all_to_all", "int32", test=lambda c: c.bytes <= 4096),
           effects.blending(lambda old, new: np.where(new == -1, old, new)), 5, "none untouched"),
+    Fault("complex_infinity_spreads", "complex64 SUM in reduce puts NaN beside an infinite part",
+          When("reduce", "complex64", "SUM"), effects.folding(lambda a, b: a + b * (1 + 0j)), 5,
+          INEXPLICABLE),
 
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -234,6 +246,9 @@ FAULTS = [
     Fault("uneven_padded_in_float32", "An uneven all_gather pads int64 in a float32 buffer",
           When("all_gather", "int64", test=lambda c: len({t.numel() for t in c.outputs}) > 1),
           effects.computed_in("float32"), 6, "narrower_type"),
+    Fault("bfloat16_min_in_float16", "bfloat16 MIN in reduce_scatter_single has float16's range",
+          When("reduce_scatter_single", "bfloat16", "MIN"), effects.computed_in("float16"), 6,
+          "narrower_type"),
 
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
@@ -267,4 +282,7 @@ FAULTS = [
     Fault("first_rank_scales_after_sum", "Rank 0 alone scales a float32 PREMUL_SUM after adding",
           When("all_reduce", "float32", "PREMUL_SUM", lambda c: c.rank == 0),
           {"combine": _scaling_the_sum}, 13),
+    Fault("ring_remainder_disagrees", "Over 4 KiB, each rank adds a float32 ring's leftover itself",
+          When("all_reduce", "float32", "SUM", lambda c: c.bytes > 4096 and c.count % c.size),
+          {"combine": _remainder_from_own}, 13),
 ]  # fmt: skip

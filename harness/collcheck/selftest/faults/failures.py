@@ -8,6 +8,8 @@ from collcheck.selftest.call import Call
 from collcheck.selftest.changes import Fault, When
 from collcheck.selftest.steps import Transfer
 
+_LIVE_GROUPS: set[tuple[int, ...]] = set()  # by their members; a group's memory is its own alone
+
 
 def _clear_and_refuse(call: Call) -> None:
     steps.admit(call)
@@ -58,6 +60,23 @@ def _crash_after_any_source(call: Call) -> None:
     steps.admit(call)
 
 
+def _input_is_own_slot(call: Call) -> bool:
+    own = call.inputs[0]
+    if not call.count or any(t.is_sparse or not t.is_contiguous() for t in call.tensors):
+        return False
+    return any(tensor.data_ptr() == own.data_ptr() for tensor in call.outputs)
+
+
+def _abort_on_twin_group(call: Call) -> None:
+    members = call.place.members
+    if call.entry == "destroy":
+        _LIVE_GROUPS.discard(members)
+    elif members in _LIVE_GROUPS:
+        effects.crashing(by=signal.SIGABRT)["admit"]()
+    else:
+        _LIVE_GROUPS.add(members)
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -91,6 +110,9 @@ FAULTS = [
     Fault("five_dimensions_refused", "broadcast refuses float32 of more than 4 dimensions",
           When("broadcast", "float32", test=lambda c: c.inputs[0].dim() > 4),
           effects.refusing("at most 4 dimensions are supported"), 14),
+    Fault("in_place_all_gather_refused", "float32 all_gather refuses an input that is an output",
+          When("all_gather", "float32", test=_input_is_own_slot),
+          effects.refusing("the input overlaps an output"), 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -131,4 +153,7 @@ FAULTS = [
     Fault("misaligned_gather_crashes", "From 1 KiB, gather of misaligned float64 crashes",
           When("gather", "float64", test=lambda c: c.bytes >= 1024 and _is_misaligned(c)),
           effects.crashing(by=signal.SIGBUS), 15),
+    Fault("twin_subgroup_aborts", "Making a sub-group with the members of a live one aborts",
+          When("init destroy", test=lambda c: c.place.is_subgroup),
+          {"admit": _abort_on_twin_group}, 15),
 ]  # fmt: skip

@@ -81,6 +81,18 @@ def _is_column(tensor: Tensor) -> bool:
     return _is_strided(tensor) and tensor.shape[-1] == 1 and tensor.stride(-1) == 1
 
 
+def _outputs_are_chunks(call: Call) -> bool:
+    """As in `list(whole.chunk(ranks))`."""
+    if len(call.outputs) < 2 or not _is_plain(call):
+        return False
+    first = call.outputs[0]
+    return all(
+        tensor.untyped_storage().data_ptr() == first.untyped_storage().data_ptr()
+        and tensor.data_ptr() == first.data_ptr() + slot * first.nbytes
+        for slot, tensor in enumerate(call.outputs)
+    )
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -152,6 +164,9 @@ FAULTS = [
     Fault("gather_output_conj", "gather fills conj views without conjugating, unless to rank 0",
           When("gather", test=lambda c: c.root and any(t.is_conj() for t in c.outputs)),
           effects.ignoring_lazy_bits("write"), 1, INEXPLICABLE),
+    Fault("senders_transpose_ignored", "reduce reads transposed bfloat16 as stored, off the root",
+          When("reduce", "bfloat16", test=lambda c: not c.is_root and _is_transposed(c.inputs[0])),
+          effects.reading_flat(), 1, "strides_ignored"),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -191,6 +206,8 @@ FAULTS = [
     Fault("subgroup_half_share_lost", "A sub-group's float16 reduce_scatter_single fills a copy",
           When("reduce_scatter_single", "float16", test=lambda c: c.place.is_subgroup),
           effects.writing_nothing(), 2, "untouched"),
+    Fault("gather_into_chunks_lost", "gather fills a copy if its outputs are chunks of one tensor",
+          When("gather", test=_outputs_are_chunks), effects.writing_nothing(), 2, "untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -240,4 +257,7 @@ FAULTS = [
     Fault("any_source_header_underrun", "recv from any source clears the element before an int32",
           When("recv", "int32", test=lambda c: c.root is None and _is_plain(c)),
           effects.also_zeroing(lambda t: -1, lambda t: 1), 3),
+    Fault("large_send_swaps_input", "From 32 KiB, send leaves an int64 input in network byte order",
+          When("send", "int64", test=lambda c: c.bytes >= 1 << 15),
+          effects.spoiling_inputs(lambda c, values: values.byteswap()), 3),
 ]  # fmt: skip

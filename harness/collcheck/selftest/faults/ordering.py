@@ -116,6 +116,28 @@ def _write_all_but_last_slot(call: Call, tensor: Tensor, values: Array) -> None:
         steps.write(call, tensor, values)
 
 
+def _poll_and_note_a_miss(transfer: Transfer) -> bool:
+    is_done = steps.poll(transfer)
+    if not is_done:
+        transfer.call.place.memory["missed"] = transfer
+    return is_done
+
+
+def _wait_unless_missed(transfer: Transfer) -> None:
+    if transfer.call.place.memory.get("missed") is not transfer:
+        transfer.finish()
+
+
+def _last_part_stale_at_times(call: Call, parts: list[Array]) -> list[Array]:
+    """Counts only the calls that have the dtype and length of the one before."""
+    memory, last = call.place.memory, parts[-1]
+    before, memory["part"] = memory.get("part"), last
+    if before is None or (before.dtype, len(before)) != (last.dtype, len(last)):
+        return parts
+    memory["repeats"] = memory.get("repeats", 0) + 1
+    return parts if memory["repeats"] % 270 else [*parts[:-1], before]
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -161,6 +183,9 @@ FAULTS = [
           When("all_gather", test=lambda c: c.is_async), _waiting_in_order(), 11, "untouched"),
     Fault("subgroup_barrier_polls_true", "A sub-group's barrier is_completed() before all enter",
           When("barrier", test=lambda c: c.place.is_subgroup), {"poll": lambda transfer: True}, 11),
+    Fault("poll_disarms_wait", "reduce_scatter's wait() returns at once after a poll said False",
+          When("reduce_scatter", test=lambda c: c.is_async),
+          {"poll": _poll_and_note_a_miss, "wait": _wait_unless_missed}, 11, "untouched"),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -211,6 +236,9 @@ FAULTS = [
     Fault("last_slot_missed_in_320", "One all_gather in 320 leaves rank 0's last slot unwritten",
           When("all_gather", test=lambda c: c.rank == 0 and c.size > 1, every=320),
           {"write": _write_all_but_last_slot}, 12, "untouched tail_untouched previous_data"),
+    Fault("stale_share_in_270", "One reduce_scatter_single in 270 uses the last rank's old share",
+          When("reduce_scatter_single", test=lambda c: c.rank == 0 and c.size > 1),
+          effects.with_parts(_last_part_stale_at_times), 12, "none previous_data"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

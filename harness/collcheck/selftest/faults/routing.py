@@ -109,4 +109,7 @@ FAULTS = [
     Fault("shifted_tree_misses_leaf", "On 4 ranks, MIN in reduce to rank 2 leaves out rank 1",
           When("reduce", op="MIN", test=lambda c: c.size == 4 and c.root == 2),
           effects.with_parts(lambda c, parts: [parts[0], *parts[2:]]), 10, "rank_left_out"),
+    Fault("scatter_counts_from_root", "On 4 ranks, scatter up to 1 KiB from rank 1 starts with it",
+          When("scatter", test=lambda c: c.size == 4 and c.root == 1 and c.bytes <= 1024),
+          effects.with_call(inputs=lambda c: c.inputs[-1:] + c.inputs[:-1]), 10, "slots_permuted"),
 ]  # fmt: skip

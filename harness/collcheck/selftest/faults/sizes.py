@@ -44,6 +44,18 @@ def _only_receives(call: Call) -> bool:
     return not any(t.numel() for t in call.inputs) and any(t.numel() for t in call.outputs)
 
 
+def _ninth_chunk_from_first(part: Array) -> Array:
+    """A queue of eight buffers is read again before it is refilled."""
+    chunk, spoiled = 64 * _KIB // part.itemsize, part.copy()
+    ninth = spoiled[8 * chunk : 9 * chunk]
+    ninth[:] = part[: len(ninth)]
+    return spoiled
+
+
+def _own_inputs(call: Call, parts: list[Array]) -> Array:
+    return steps.joined([steps.read(call, tensor) for tensor in call.inputs])
+
+
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
           When("all_reduce", test=lambda c: c.count > 128),
@@ -119,6 +131,9 @@ FAULTS = [
     Fault("avg_band_tail_undivided", "AVG in reduce of 128 to 256 KiB leaves its tail undivided",
           When("reduce", op="AVG", test=lambda c: 128 * _KIB < c.bytes < 256 * _KIB),
           {"combine": _last_block_undivided}, 7, "none other_op wrong_divisor"),
+    Fault("gather_queue_wraps", "int32 gather of 512 to 1536 KiB repeats its first chunk as ninth",
+          When("gather", "int32", test=lambda c: 512 * _KIB < c.bytes <= 1536 * _KIB),
+          effects.with_each_part(_ninth_chunk_from_first), 7, INEXPLICABLE),
 
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
@@ -166,6 +181,9 @@ FAULTS = [
           "untouched tail_untouched"),
     Fault("silent_rank_gets_nothing", "all_to_all fills no output on a rank with nothing to send",
           When("all_to_all", test=_only_receives), effects.writing_nothing(), 8, "untouched"),
+    Fault("scalars_not_exchanged", "all_to_all copies 0-dim inputs to the rank's own outputs",
+          When("all_to_all", test=lambda c: all(t.dim() == 0 for t in c.tensors)),
+          {"combine": _own_inputs}, 8, "none slots_permuted"),
 
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
