@@ -95,6 +95,7 @@ def test_groups_made_and_destroyed_many_times(world: CellWorld, cell: Cell) -> N
     """A new group inherits nothing from a dead one, and the world outlives them all."""
     kinds = [*distinct_groups(cell.ranks), tuple(range(cell.ranks))]
     try:
+        check_new_groups(world, kinds, destroys=False)  # each later group has a living twin
         for salt in range(cell.tier.effort):
             check_new_groups(world, cell.pick(kinds, 12, str(salt)), destroys=True)
         world.check(cell.cases(collective="all_reduce"))

@@ -25,12 +25,12 @@ def is_covered(cell: Cell) -> bool:
 @cells(
     "handles",
     where=is_covered,
-    mode=["async", "wait_twice", "poll", "future"],
+    mode=["async", "wait_twice", "peek", "poll", "future"],
     collective=WITH_HANDLES,
     dtype=TYPICAL,
 )
 def test_the_result_is_there_when_the_handle_says_so(world: CellWorld, cell: Cell) -> None:
-    """Read straight after wait(), a second wait(), is_completed() or the future."""
+    """Read straight after wait(), a second wait(), a look and wait(), polling or the future."""
     is_plainest = cell["dtype"] == "float32"
     op = varied_ops(cell["collective"])
     op = op if is_plainest or not op else TYPICAL[cell["dtype"]][0]

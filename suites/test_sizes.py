@@ -108,10 +108,10 @@ def gets_the_octaves(cell: Cell) -> bool:
     op=[None, *OPS],
 )
 def test_every_kernel_meets_every_octave(world: CellWorld, cell: Cell) -> None:
-    """An odd length between each two powers of two, from 256 bytes to 512 KiB a piece."""
+    """An odd length between each two powers of two, from 256 bytes to 1 MiB a piece."""
     size = DTYPES[cell["dtype"]].size
     eighths = cell.in_turn(range(9, 16))
-    lengths = [(next(eighths) << exponent) // 8 // size | 1 for exponent in range(8, 19)]
+    lengths = [(next(eighths) << exponent) // 8 // size | 1 for exponent in range(8, 20)]
     world.check(cell.cases(shape=[(length,) for length in lengths]))
 
 

@@ -8,7 +8,7 @@ from collcheck.spec.cells import Cell, InTurn, cells
 from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
 from collcheck.world import CellWorld
 
-from .covering import CORE, SMALL_SHAPES, has_peers, varied_ops
+from .covering import CORE, MAIN_CALLS, SMALL_SHAPES, has_peers, varied_ops
 
 
 def is_main(cell: Cell) -> bool:
@@ -19,7 +19,8 @@ def is_main(cell: Cell) -> bool:
 def test_one_tensor_call_after_call(world: CellWorld, cell: Cell) -> None:
     """The same tensors get new values each time, as a training loop's do."""
     name = cell["collective"]
-    count = cell.tier.effort * (4 if name in FUNCTIONAL else 130 if name in CORE else 24)
+    is_common = name in (CORE if cell.tier.name == "smoke" else MAIN_CALLS)
+    count = cell.tier.effort * (4 if name in FUNCTIONAL else 130 if is_common else 24)
     for shape, draws in (((24,), count), ((9001,), 4)):
         root = cell.pick(range(cell.ranks), salt=str(shape))[0]
         op = varied_ops(name)

@@ -43,8 +43,8 @@ class Trial:
                 plan, seen = self._plan(rank, index, operand)
                 plans.append(plan)
                 ideal.append(seen)
-            invocations = list(call.invocations)
-            self.steps.append(Step(case, plans, invocations, call.alias, call.batched, row_limit))
+            invocations, aliases = list(call.invocations), list(call.aliases)
+            self.steps.append(Step(case, plans, invocations, aliases, call.batched, row_limit))
             self.ideal.append(ideal)
         self.total_bytes = sum(sum(plan.sizes) for step in self.steps for plan in step.tensors)
 

@@ -10,6 +10,7 @@ _LATENESS = 0.2  # longer than in the suites, since nothing here keeps the ranks
 _WAITS = {
     "future": "(handle if isinstance(handle, torch.Future) else handle.get_future()).wait()",
     "poll": "poll(handle)",
+    "peek": 'getattr(handle, "done", None) or handle.is_completed()\n    handle.wait()',
     "wait_twice": "handle.wait()\n    handle.wait()",
 }
 
@@ -24,7 +25,7 @@ class CallLines:
 
     def preparation(self) -> list[str]:
         step, suffix, lines = self._step, self._suffix, []
-        if alias := step.alias:
+        for alias in step.aliases:
             lines += [f"{alias.name}{suffix} = {alias.operand}{suffix}[{alias.start}:{alias.stop}]"]
         if self._rule == "tensor.in_place":
             lists = [a for each in step.invocations for a in each.args if isinstance(a, list)]

@@ -57,7 +57,7 @@ class Alias(msgspec.Struct, array_like=True):
 class Call(NamedTuple):
     operands: Sequence[Operand]
     invocations: Sequence[Invocation]
-    alias: Alias | None = None
+    aliases: Sequence[Alias] = ()
     batched: bool = False  # the invocations go through batch_isend_irecv
 
 
@@ -110,6 +110,16 @@ def joined(name: str, parts: Sequence[Operand], stacked: bool = False) -> Operan
     else:
         shape = (sum(part.shape[0] for part in parts), *first[1:])
     return Operand(name, shape, [piece for part in parts for piece in part.pieces])
+
+
+def chunked(call: Call) -> Call:
+    """The same call with each list's tensors as chunks of one, as from `list(whole.chunk(n))`."""
+    operands, aliases = {operand.name: operand for operand in call.operands}, []
+    for listed in (arg for each in call.invocations for arg in each.args if isinstance(arg, list)):
+        whole = joined(f"{listed[0].removesuffix('0')}s", [operands.pop(name) for name in listed])
+        operands[whole.name], rows = whole, whole.shape[0] // len(listed)
+        aliases += [Alias(n, whole.name, at * rows, (at + 1) * rows) for at, n in enumerate(listed)]
+    return Call(list(operands.values()), call.invocations, aliases)
 
 
 def names(operands: Sequence[Operand]) -> list[str]:

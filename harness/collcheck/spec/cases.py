@@ -10,7 +10,7 @@ import numpy as np
 from collcheck.spec.dtypes import DTYPES
 
 Shape = tuple[int, ...]
-Mode = Literal["sync", "async", "wait_twice", "poll", "future", "in_flight", "side_stream"]
+Mode = Literal["sync", "async", "wait_twice", "peek", "poll", "future", "in_flight", "side_stream"]
 Side = Literal["all", "input", "output", "one_rank", "one_entry"]
 
 _CORE_COLLECTIVES = ("reduce", "all_reduce", "all_gather", "broadcast")

@@ -13,6 +13,7 @@ from collcheck.spec.calls import (
     Invocation,
     Operand,
     Seat,
+    chunked,
     joined,
     names,
     received,
@@ -84,7 +85,7 @@ def _all_gather_single(seat: Seat) -> Call:
     if seat.case.form == "aliased":
         parts[seat.me] = own
         output = joined("output", parts)
-        return Call([output], invocations, _own_rows(seat, "input", output))
+        return Call([output], invocations, [_own_rows(seat, "input", output)])
     return Call([own, joined("output", parts, seat.case.form == "stacked")], invocations)
 
 
@@ -114,7 +115,7 @@ def _reduce_scatter_single(seat: Seat) -> Call:
     if seat.case.form == "aliased":
         parts[seat.me] = sent("own", shape, seat.me, REDUCED)
         whole = joined("input", parts)
-        return Call([whole], invocations, _own_rows(seat, "output", whole))
+        return Call([whole], invocations, [_own_rows(seat, "output", whole)])
     whole = joined("input", parts, seat.case.form == "stacked")
     return Call([whole, received("output", shape, REDUCED, seat.me)], invocations)
 
@@ -228,7 +229,7 @@ _MESSAGE_FORMS = ("ring", "ordered", "tagged", "any_source")
 COLLECTIVES = {
     "all_reduce": Collective(_all_reduce, reduces=True, identical=True),
     "reduce": Collective(_reduce, reduces=True, rooted=True),
-    "reduce_scatter": Collective(_reduce_scatter, reduces=True, forms=_UNEVEN),
+    "reduce_scatter": Collective(_reduce_scatter, reduces=True, forms=(*_UNEVEN, "chunks")),
     "reduce_scatter_single": Collective(
         _reduce_scatter_single, reduces=True, forms=("stacked", "aliased")
     ),
@@ -236,12 +237,12 @@ COLLECTIVES = {
         _all_reduce_coalesced, reduces=True, identical=True, forms=("many",)
     ),
     "broadcast": Collective(_broadcast, rooted=True),
-    "all_gather": Collective(_all_gather, forms=(*_UNEVEN, "aliased")),
+    "all_gather": Collective(_all_gather, forms=(*_UNEVEN, "aliased", "chunks")),
     "all_gather_single": Collective(_all_gather_single, forms=("stacked", "aliased")),
     "all_gather_coalesced": Collective(_all_gather_coalesced, forms=("many",)),
-    "gather": Collective(_gather, rooted=True),
-    "scatter": Collective(_scatter, rooted=True),
-    "all_to_all": Collective(_all_to_all, forms=_ANY_SPLITS),
+    "gather": Collective(_gather, rooted=True, forms=("chunks",)),
+    "scatter": Collective(_scatter, rooted=True, forms=("chunks",)),
+    "all_to_all": Collective(_all_to_all, forms=(*_ANY_SPLITS, "chunks")),
     "all_to_all_single": Collective(_all_to_all_single, forms=_ANY_SPLITS),
     "send": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
     "isend": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
@@ -301,7 +302,8 @@ def describe(case: Case, rank: int, members: tuple[int, ...]) -> Call:
     """The call that a rank makes for a case, whether it is in the case's group or not."""
     collective = COLLECTIVES[case.collective]
     if rank in members:
-        return collective.describe(Seat(case, members.index(rank), members))
+        call = collective.describe(Seat(case, members.index(rank), members))
+        return chunked(call) if case.form == "chunks" else call
     is_unusual = case.form != "plain" or case.addressing == "group"
     if is_unusual or case.collective in (*FUNCTIONAL, *POINT_TO_POINT):
         return Call([], [])  # torch promises outsiders nothing for these

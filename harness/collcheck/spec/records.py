@@ -34,7 +34,7 @@ class Step(msgspec.Struct, array_like=True):
     case: Case
     tensors: list[TensorPlan]
     invocations: list[Invocation]
-    alias: Alias | None
+    aliases: list[Alias]
     batched: bool
     row_limit: int | None
 

@@ -68,6 +68,8 @@ class PendingCall:
         if mode == "poll" and self._poll(patience):
             return
         for handle in self._handles:
+            if mode == "peek":
+                _is_completed(handle)
             self._wait_for(
                 handle.get_future() if mode == "future" and not _is_future(handle) else handle
             )
@@ -96,7 +98,7 @@ class PendingCall:
             self._variables["group"] = api("group").WORLD
         if case.op and step.invocations:
             self._variables["op"] = self._op(case.op)
-        if alias := step.alias:
+        for alias in step.aliases:
             self._variables[alias.name] = self._variables[alias.operand][alias.start : alias.stop]
 
     def _take(self, invocation: Invocation, value: Any) -> None:
@@ -134,7 +136,7 @@ class PendingCall:
 
     def _poll(self, patience: float) -> bool:
         deadline = time.monotonic() + patience
-        while not all(h.done() if _is_future(h) else h.is_completed() for h in self._handles):
+        while not all(map(_is_completed, self._handles)):
             if time.monotonic() > deadline:
                 self.never_completed = True
                 return False
@@ -186,6 +188,10 @@ def _shown(value: Any) -> str:
 def _is_future(handle: Any) -> bool:
     """torch's coalesced calls hand back a future in place of a Work."""
     return isinstance(handle, torch.Future)
+
+
+def _is_completed(handle: Any) -> bool:
+    return bool(handle.done() if _is_future(handle) else handle.is_completed())
 
 
 def _require_group_ranks(invocation: Invocation) -> None:
