@@ -1,0 +1,54 @@
+"""Put a run under reports/: its snapshot, its summary, and a script for each known defect.
+
+    PYTHON scripts/publish.py RUN NAME
+
+PYTHON is the one that made the run, since the scripts are tried on the target. A defect that has
+a script already keeps it.
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from collcheck.results.folder import SUMMARY
+from collcheck.results.store import load_report
+
+REPORTS = Path(__file__).resolve().parent.parent / "reports"
+COLLCHECK = [sys.executable, "-m", "collcheck"]
+MIXED_SUITES = ("crossings", "exploration", "state")  # their cells hold several defects at once
+
+
+def script_name(reason):
+    return "_".join(re.findall(r"[a-z0-9_]+", reason.casefold())[:8]) + ".py"
+
+
+def plainest_failures(report):
+    """For each known defect, the cell that shows it best, and the rule that it breaks there."""
+    found = {}
+    for result in sorted(report.results, key=lambda r: (r.suite in MIXED_SUITES, len(r.breaches))):
+        for breach in result.breaches:
+            found.setdefault(breach.known, (result, breach.rule))
+    found.pop(None, None)
+    return found
+
+
+def publish(run, name):
+    report = load_report(run)
+    REPORTS.mkdir(exist_ok=True)
+    subprocess.run([*COLLCHECK, "snapshot", run, "--out", REPORTS / f"{name}.toml"], check=True)
+    shutil.copy(run / SUMMARY, REPORTS / f"{name}.md")
+    for reason, (result, rule) in plainest_failures(report).items():
+        script = REPORTS / result.target / script_name(reason)
+        if not script.exists():
+            script.parent.mkdir(exist_ok=True)
+            options = ["--target", result.target, "--tier", report.run.settings.tier]
+            command = [*COLLCHECK, "repro", result.id, *options, "--rule", rule, "--out", script]
+            subprocess.run(command, stdout=subprocess.DEVNULL)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    publish(Path(sys.argv[1]), sys.argv[2])
