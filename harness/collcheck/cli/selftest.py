@@ -29,12 +29,12 @@ _QUICK_STEP = 23  # a prime, so that the sample does not fall in step with an ax
 @click.option(
     "--alarm-tier", default="smoke", metavar=_TIER, help="Where to look for false alarms."
 )
-@click.option("--leap", is_flag=True, help="Try all tiers' likely cells first. Understates smoke.")
+@click.option("--exhaustive", is_flag=True, help="Run all of a tier before trying the next.")
 @click.option("--list", "lists", is_flag=True, help="List the faults and variants, and run none.")
 @run_options("select", "seed")
 def command(
     quick: bool,
-    leap: bool,
+    exhaustive: bool,
     only: Sequence[str],
     tier: str,
     alarm_tier: str,
@@ -45,7 +45,7 @@ def command(
     tier = choose(tier, list(TIERS), "tier", "--tier")
     alarm_tier = choose(alarm_tier, list(TIERS), "tier", "--alarm-tier")
     seed = read_settings({**given, "target": ["gloo"]}).seed
-    scope = Scope(tier, seed, tuple(given["select"]), leap)
+    scope = Scope(tier, seed, tuple(given["select"]), leaps=not exhaustive)
     check_selection(reference_settings(tier, scope.seed, scope.select))
     names = _named(only)
     faults = [f for f in (QUICK_FAULTS if quick and not only else FAULTS) if f.name in names]

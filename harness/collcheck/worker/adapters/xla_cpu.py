@@ -35,6 +35,8 @@ def run_threads(size: int, serve: Callable[[int], None]) -> None:
     os.environ["XLA_THREAD_POOL_SIZE"] = str(max(16, 4 * size))
     _give_each_thread_a_world()
     _compile_in_turns()
+    # A 0-dim input of 0 or 1 would be built into the graph, and so differ between the ranks.
+    torch_xla._XLAC._set_xla_handle_special_scalars(False)
     for name in _COLLECTIVES:
         setattr(xm, name, partial(_collective, getattr(xm, name)))
     devices = xm.get_xla_supported_devices()
@@ -57,7 +59,6 @@ def run_threads(size: int, serve: Callable[[int], None]) -> None:
 def configure(size: int) -> None:
     """Before the runtime starts. Flags that the user has set come later, and so win."""
     os.environ["CPU_NUM_DEVICES"] = str(size)
-    os.environ["XLA_NO_SPECIAL_SCALARS"] = "1"  # a 0 or 1 would be built into its rank's graph
     os.environ["XLA_FLAGS"] = f"{_QUICK_COMPILATION} {os.environ.get('XLA_FLAGS', '')}"
 
 
