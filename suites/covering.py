@@ -68,6 +68,12 @@ def has_peers(cell: Cell) -> bool:
     return cell.ranks > 1 or cell["collective"] not in POINT_TO_POINT
 
 
+def reaches_the_backend(collective: str, dtype: str, op: str | None) -> bool:
+    """torch's functional reduce_scatter hands any backend complex numbers as pairs of reals."""
+    is_split = collective.startswith("functional_reduce_scatter") and "complex" in dtype
+    return not (is_split and op in ("PRODUCT", "MIN", "MAX"))
+
+
 def op_fits(cell: Cell) -> bool:
     """Reducing collectives have an op, and no others do."""
     return (cell["op"] is not None) == COLLECTIVES[cell["collective"]].reduces and has_peers(cell)

@@ -10,7 +10,7 @@ from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.ops import OPS, meaning
 from collcheck.world import CellWorld
 
-from .covering import TYPICAL
+from .covering import TYPICAL, reaches_the_backend
 from .properties import for_all
 
 _SHAPES = st.one_of(
@@ -26,6 +26,7 @@ def drawn_cases(draw: st.DrawFn, ranks: int, uses_tags: bool) -> Case:
     collective = COLLECTIVES[name]
     dtype = DTYPES[draw(st.sampled_from([*TYPICAL, *DTYPES]))]
     ops = [op for op in OPS if meaning(dtype.name, op) != "no"]
+    ops = [op for op in ops if reaches_the_backend(name, dtype.name, op)]
     forms = [form for form in collective.forms if uses_tags or form != "tagged"]
     form = draw(st.sampled_from(["plain", "plain", *forms]))
     layouts = [n for n, each in LAYOUTS.items() if dtype.kind in each.kinds and n != "sparse_coo"]

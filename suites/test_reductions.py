@@ -6,7 +6,7 @@ from collcheck.spec.dtypes import DTYPES, FLOATS
 from collcheck.spec.ops import OPS, meaning
 from collcheck.world import CellWorld
 
-from .covering import SMALL_SHAPES, one_long_shape, shapes_of_every_band
+from .covering import SMALL_SHAPES, one_long_shape, reaches_the_backend, shapes_of_every_band
 
 MAIN = ["all_reduce", "reduce", "reduce_scatter", "reduce_scatter_single"]
 # These reach a backend method that none of MAIN does; the other wrappers share theirs.
@@ -14,6 +14,8 @@ OWN_METHOD = ["all_reduce_coalesced", "functional_reduce_scatter_single"]
 
 
 def is_covered(cell: Cell) -> bool:
+    if not reaches_the_backend(cell["collective"], cell["dtype"], cell["op"]):
+        return False
     if cell["collective"] in MAIN or cell.tier.name == "full":
         return True
     is_sampled = cell["op"] == "SUM" or cell["dtype"] in ("float32", "int64")
