@@ -72,7 +72,7 @@ def _is_permuted_cube(tensor: Tensor) -> bool:
     """Three dimensions without gaps, in another order than row-major."""
     if not _is_strided(tensor) or tensor.dim() != 3:
         return False
-    order = sorted(range(3), key=lambda dim: -tensor.stride(dim))
+    order = sorted(range(3), key=tensor.stride().__getitem__, reverse=True)
     return bool(tensor.permute(order).is_contiguous())
 
 
