@@ -14,6 +14,7 @@ from collcheck.ranks.stream import Records, Results, stream
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.settings import Settings
 from collcheck.results.tally import Tally
+from collcheck.spec.canaries import canaries_after
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import FUNCTIONAL
 from collcheck.spec.outcomes import Breach
@@ -23,7 +24,6 @@ _KNOWN_STALL_TIMEOUT = 0.5
 _CRASHES_PER_CELL = 2
 _MEMORY_PER_BYTE = 3  # the tensors, and the copies that backends stage them in
 _SMALL_BYTES = 64 << 20
-_CANARY = Case("all_reduce", op="SUM")
 
 Witness = Callable[[Trial, Records | WorldLostError, Sequence[Breach]], None]  # sees each case
 
@@ -69,7 +69,8 @@ class Referee:
         """Run and book every case. With `may_refuse`, clean refusals are passed over."""
         if any(case.collective in FUNCTIONAL for case in cases):
             self._supervisor.preload("torch._dynamo")  # their first call imports it, in seconds
-        tally, is_damaged, refusal = self._tally, False, None
+        tally, is_damaged = self._tally, False
+        refusals: dict[str, tuple[Raised, Case]] = {}  # the last of each collective
         results = self._stream(cases)
         with closing(results):
             for trial, result in results:
@@ -79,7 +80,7 @@ class Referee:
                 if not isinstance(result, WorldLostError) and breaches != []:
                     is_damaged |= any(seen.overran for r in result if r for seen in r.seen)
                     if raised := _raised(result):
-                        refusal = next(iter(raised.values())), trial.case
+                        refusals[trial.case.collective] = next(iter(raised.values())), trial.case
                 rules = {breach.rule for breach in breaches or ()}
                 has_stalled = rules & {"call.returns", "handle.completes"}
                 if has_stalled or tally.counts["crash"] >= _CRASHES_PER_CELL:
@@ -87,23 +88,29 @@ class Referee:
                     raise CellEnded
         if is_damaged:
             self._supervisor.discard()
-        if refusal:
+        for refusal in refusals.values():
             self.check_recovery(*refusal)
 
     def check_recovery(self, raised: Raised, case: Case | None) -> None:
-        """A broken group raises on every call, and all later cells would read as refused."""
-        if not self._supervisor.is_live or (failure := self._canary_failure()) is None:
+        """A refusal can break the group, and later cells would take the blame."""
+        if not self._supervisor.is_live:
             return
-        self._supervisor.discard()
-        if self._canary_failure() is None:
-            message = f"after {raised.summary}\nthe next all_reduce failed: {failure}"
-            self._tally.add([Breach("error", "refusal.recovers", message, case)])
+        futile = self._supervisor.futile_canaries.setdefault(self._size, set())
+        canaries = [each for each in canaries_after(case, self._size) if each not in futile]
+        for canary, failure in self._failures_among(canaries).items():
+            if self._failures_among([canary]):
+                futile.add(canary)
+            else:
+                message = f"after {raised.summary}\nthe next {canary.collective} failed: {failure}"
+                self._tally.add([Breach("error", "refusal.recovers", message, case)])
 
-    def _canary_failure(self) -> str | None:
-        ((_, result),) = self._stream([_CANARY])
-        if isinstance(result, WorldLostError):
-            return str(result)
-        return next((raised.summary for raised in _raised(result).values()), None)
+    def _failures_among(self, canaries: Sequence[Case]) -> dict[Case, str]:
+        """A failure costs the world, so that the next try is in a fresh one."""
+        told = {trial.case: _failure_of(trial, result) for trial, result in self._stream(canaries)}
+        failures = {canary: failure for canary, failure in told.items() if failure}
+        if failures:
+            self._supervisor.discard()
+        return failures
 
     def _book(
         self, trial: Trial, result: Records | WorldLostError, may_refuse: bool
@@ -142,6 +149,15 @@ class Referee:
                 yield trial
             else:
                 self._tally.skip("not_run", f"too little memory: needs {needed / 2**30:.1f} GiB")
+
+
+def _failure_of(trial: Trial, result: Records | WorldLostError) -> str | None:
+    if isinstance(result, WorldLostError):
+        return str(result)
+    if raised := _raised(result):
+        return next(iter(raised.values())).summary
+    breaches = judge(trial, [record for record in result if record])
+    return breaches[0].message if breaches else None
 
 
 def _raised(records: Records) -> dict[int, Raised]:

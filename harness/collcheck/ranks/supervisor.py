@@ -9,6 +9,7 @@ from collcheck.ranks.leases import Leases
 from collcheck.ranks.placement import job_size, launcher_for
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.probing import one_line, probe, with_remedy
+from collcheck.spec.cases import Case
 from collcheck.targets.target import Target
 
 # The backend's own timeout must not fire before ours, or a hang would look like a refusal.
@@ -21,6 +22,7 @@ class Supervisor:
     def __init__(self, target: Target, logs: Path, case_timeout: float) -> None:
         self.target = target
         self.ranks: list[dict[str, str]] = []  # what each rank of the last world said of itself
+        self.futile_canaries: dict[int, set[Case]] = {}  # by world size; they fail in fresh worlds
         self._start_timeout = max(target.start_timeout, 2 * case_timeout)
         self._launcher = launcher_for(target, logs, max(_GROUP_TIMEOUT_FACTOR * case_timeout, 1800))
         self._logs = logs

@@ -8,6 +8,7 @@ from collcheck.oracle.trial import Trial
 from collcheck.repro.calls import CallLines
 from collcheck.repro.operands import OperandLines
 from collcheck.spec.calls import REDUCED
+from collcheck.spec.canaries import canary_of
 from collcheck.spec.layouts import LAYOUTS
 
 Lines = list[str]
@@ -69,7 +70,9 @@ class _Flight:
 
     def _on_refusal(self, is_checked: bool) -> Lines:
         is_forbidden = self._rule in ("refusal.core", "refusal.declared") and is_checked
-        if is_forbidden or all(trial.case.is_core for trial in self._trials):
+        last = self._trials[-1].case
+        is_canary = self._rule == "refusal.recovers" and last == canary_of(last.collective)
+        if is_forbidden or is_canary or all(trial.case.is_core for trial in self._trials):
             return ['sys.exit(f"rank {rank}: the call raised {error!r}")']
         lines = ['print(f"rank {rank}: refused, which a backend may do: {error!r}")']
         if self._rule == "refusal.clean" and is_checked:

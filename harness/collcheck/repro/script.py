@@ -15,7 +15,7 @@ from collcheck.render.text import printable
 from collcheck.repro.body import body_of
 from collcheck.repro.recipe import Recipe
 from collcheck.results.settings import Settings
-from collcheck.spec.cases import Case
+from collcheck.spec.canaries import canaries_after, canary_of
 from collcheck.spec.cells import Cell
 from collcheck.spec.outcomes import Breach
 from collcheck.targets.target import Target
@@ -23,7 +23,6 @@ from collcheck.targets.target import Target
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _ENVIRONMENT = {"GLOO_SOCKET_IFNAME": _LOOPBACK, "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
 _STANDARD_MODULES = ("faulthandler", "functools", "hashlib", "os", "sys", "tempfile", "time")
-_CANARY = Case("all_reduce", op="SUM", shape=(2,), guarded=False)
 _BARRIER = """\
 def check(rank, device, store):
     for late in range(RANKS):
@@ -44,7 +43,10 @@ class Program(NamedTuple):
 
 
 def program_of(recipe: Recipe, breach: Breach, settings: Settings) -> Program:
-    cases = [*recipe.cases, *[_CANARY] * (breach.rule == "refusal.recovers")]
+    cases = list(recipe.cases)
+    if breach.rule == "refusal.recovers":
+        canaries = canaries_after(breach.case, recipe.ranks)
+        cases += [each for each in canaries if f"the next {each.collective} " in breach.message]
     declared = settings.targets[0].behaviours
     trials = [Trial(case, recipe.ranks, settings.seed, declared) for case in cases]
     return Program(body_of(trials, breach.rule, recipe.rounds > 1), recipe.ranks, recipe.rounds)
@@ -53,7 +55,7 @@ def program_of(recipe: Recipe, breach: Breach, settings: Settings) -> Program:
 def scripted_program(cell: Cell, breach: Breach, settings: Settings) -> Program | None:
     """For the failures without a case that a few lines can still show."""
     if breach.rule in ("world.start", "world.teardown"):
-        return program_of(Recipe(cell.ranks, (_CANARY,)), breach, settings)
+        return program_of(Recipe(cell.ranks, (canary_of("all_reduce"),)), breach, settings)
     if cell.suite != "barrier" or cell["mode"] is None:
         return None
     call = f"dist.{cell['collective']}({'async_op=True).wait(' * (cell['mode'] == 'async')})"

@@ -4,9 +4,10 @@ import atexit
 import signal
 
 from collcheck.selftest import effects, steps
-from collcheck.selftest.call import Call
+from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Fault, When
 from collcheck.selftest.steps import Transfer
+from collcheck.spec.dtypes import Array
 
 _LIVE_GROUPS: set[tuple[int, ...]] = set()  # by their members; a group's memory is its own alone
 
@@ -24,6 +25,18 @@ def _poisoned_by_refusal(call: Call) -> None:
     call.place.memory["aborted"] = True
     steps.admit(call)
     call.place.memory["aborted"] = False
+
+
+def _idle_after_refusal(call: Call) -> None:
+    if call.dtype.name == "int16":
+        call.place.memory["idle"] = True
+        raise TypeError("int16 is not supported")
+    steps.admit(call)
+
+
+def _write_unless_idle(call: Call, tensor: Tensor, values: Array) -> None:
+    if not call.place.memory.get("idle"):
+        steps.write(call, tensor, values)
 
 
 def _second_wait_blocks(transfer: Transfer) -> None:
@@ -86,6 +99,8 @@ FAULTS = [
           When("reduce_scatter", "int16"), {"admit": _clear_and_refuse}, 14),
     Fault("refusal_aborts_group", "After one refusal, the group refuses everything",
           When(), {"admit": _poisoned_by_refusal}, 14),
+    Fault("refusal_idles_all_to_all", "After it refuses int16, all_to_all writes nothing",
+          When("all_to_all"), {"admit": _idle_after_refusal, "write": _write_unless_idle}, 14),
     Fault("float_band_accepted", "all_reduce applies BAND to the bits of float32",
           When("all_reduce", "float32", "BAND"),
           {"admit": lambda call: None, **effects.viewed_as("int32")}, 14),

@@ -1,0 +1,17 @@
+"""Canaries: the plain calls that show whether a group still works after a refusal."""
+
+from collcheck.spec.cases import Case
+from collcheck.spec.collectives import COLLECTIVES, POINT_TO_POINT
+
+
+def canary_of(collective: str) -> Case:
+    op = "SUM" if COLLECTIVES[collective].reduces else None
+    return Case(collective, op=op, shape=(2,), guarded=False)
+
+
+def canaries_after(refused: Case | None, size: int) -> list[Case]:
+    """The refused collective has one of its own, since a refusal may break only that one."""
+    names = ["all_reduce"]
+    if refused and (size > 1 or refused.collective not in POINT_TO_POINT):
+        names.append(refused.collective)
+    return [canary_of(name) for name in dict.fromkeys(names)]
