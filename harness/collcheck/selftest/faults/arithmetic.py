@@ -3,7 +3,7 @@
 import numpy as np
 
 from collcheck.selftest import effects, steps
-from collcheck.selftest.call import Call
+from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
 from collcheck.spec.dtypes import DTYPES, Array
 
@@ -63,6 +63,31 @@ def _remainder_from_own(call: Call, parts: list[Array]) -> Array:
     edge = len(result) - len(result) % call.size
     result[edge:] = _OWN_FIRST["combine"](call, [part[edge:] for part in parts])
     return result
+
+
+def _tail_by_logical_or(call: Call, parts: list[Array]) -> Array:
+    result = steps.combine(call, parts).copy()
+    edge = len(result) - len(result) % 16
+    result[edge:] = np.any([part[edge:] for part in parts], axis=0)
+    return result
+
+
+def _nan_after_infinity(call: Call, parts: list[Array]) -> Array:
+    """Kahan's correction is inf - inf after an infinity, and spoils the next step."""
+    result = steps.combine(call, parts)
+    return np.where(np.isinf(steps.combine(call, parts[:-1])), np.nan, result)
+
+
+def _packed_as_float32(call: Call, tensor: Tensor) -> Array:
+    values = steps.read(call, tensor)
+    if tensor.is_sparse or tensor.is_contiguous():
+        return values
+    with np.errstate(all="ignore"):
+        return values.astype(np.float32).astype(values.dtype)
+
+
+def _is_off_vector_boundary(call: Call) -> bool:
+    return not call.inputs[0].is_sparse and bool(call.inputs[0].data_ptr() % 16)
 
 
 FAULTS = [
@@ -132,6 +157,9 @@ FAULTS = [
           INEXPLICABLE),
     Fault("uint8_avg_divides_signed", "uint8 AVG in reduce_scatter divides its sum as signed",
           When("reduce_scatter", "uint8", "AVG"), effects.viewed_as("int8"), 4, INEXPLICABLE),
+    Fault("bor_tail_is_logical", "int32 BOR in reduce is a logical OR after whole vectors of 16",
+          When("reduce", "int32", "BOR", lambda c: c.size > 1 and c.count > 16),
+          {"combine": _tail_by_logical_or}, 4, INEXPLICABLE),
 
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
@@ -197,6 +225,9 @@ FAULTS = [
     Fault("complex_infinity_spreads", "complex64 SUM in reduce puts NaN beside an infinite part",
           When("reduce", "complex64", "SUM"), effects.folding(lambda a, b: a + b * (1 + 0j)), 5,
           INEXPLICABLE),
+    Fault("compensation_spoils_infinity", "A coalesced float32 SUM turns an early inf into NaN",
+          When("all_reduce_coalesced", "float32", "SUM", lambda c: c.size > 2),
+          {"combine": _nan_after_infinity}, 5, INEXPLICABLE),
 
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -249,6 +280,8 @@ FAULTS = [
     Fault("bfloat16_min_in_float16", "bfloat16 MIN in reduce_scatter_single has float16's range",
           When("reduce_scatter_single", "bfloat16", "MIN"), effects.computed_in("float16"), 6,
           "narrower_type"),
+    Fault("packed_in_default_dtype", "gather packs a strided float64 input in a float32 buffer",
+          When("gather", "float64"), {"read": _packed_as_float32}, 6, "narrower_type"),
 
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
@@ -285,4 +318,7 @@ FAULTS = [
     Fault("ring_remainder_disagrees", "Over 4 KiB, each rank adds a float32 ring's leftover itself",
           When("all_reduce", "float32", "SUM", lambda c: c.bytes > 4096 and c.count % c.size),
           {"combine": _remainder_from_own}, 13),
+    Fault("misaligned_rank_sums_back", "A rank whose float32 is misaligned adds in reverse order",
+          When("all_reduce", "float32", "SUM", _is_off_vector_boundary),
+          effects.with_parts(lambda c, parts: parts[::-1]), 13),
 ]  # fmt: skip

@@ -90,6 +90,25 @@ def _abort_on_twin_group(call: Call) -> None:
         _LIVE_GROUPS.add(members)
 
 
+def _splits_rows_unevenly(call: Call) -> bool:
+    tensor = call.inputs[0]
+    return len(set(call.splits or ())) > 1 and tensor.numel() > tensor.shape[0]
+
+
+def _queue_barrier_behind_receives(call: Call) -> None:
+    steps.admit(call)
+    posted = call.place.memory.setdefault("posted", set())
+    if call.entry == "recv":
+        posted.add(id(call))
+    elif posted:
+        effects.hanging()["admit"]()
+
+
+def _write_and_retire(call: Call, tensor: Tensor, values: Array) -> None:
+    call.place.memory["posted"].discard(id(call))
+    steps.write(call, tensor, values)
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -128,6 +147,9 @@ FAULTS = [
     Fault("in_place_all_gather_refused", "float32 all_gather refuses an input that is an output",
           When("all_gather", "float32", test=_input_is_own_slot),
           effects.refusing("the input overlaps an output"), 14),
+    Fault("row_splits_refused", "all_to_all_single checks uneven splits against elements, not rows",
+          When("all_to_all_single", test=_splits_rows_unevenly),
+          effects.refusing("the split sizes do not add up to the tensor's size"), 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -171,4 +193,7 @@ FAULTS = [
     Fault("twin_subgroup_aborts", "Making a sub-group with the members of a live one aborts",
           When("init destroy", test=lambda c: c.place.is_subgroup),
           {"admit": _abort_on_twin_group}, 15),
+    Fault("barrier_behind_recv_hangs", "barrier hangs on a rank that has an irecv outstanding",
+          When("recv barrier"),
+          {"admit": _queue_barrier_behind_receives, "write": _write_and_retire}, 15, stalls=True),
 ]  # fmt: skip

@@ -93,6 +93,20 @@ def _outputs_are_chunks(call: Call) -> bool:
     )
 
 
+def _read_from_start_of_storage(call: Call, tensor: Tensor) -> Array:
+    return steps.read(call, tensor.as_strided(tensor.shape, tensor.stride(), 0))
+
+
+def _write_longest_slots(call: Call, tensor: Tensor, values: Array) -> None:
+    if tensor.numel() == max(slot.numel() for slot in call.outputs):
+        steps.write(call, tensor, values)
+
+
+def _write_through_start_of_input(call: Call, tensor: Tensor, values: Array) -> None:
+    steps.write(call, call.inputs[0].view(-1)[: len(values)], values)
+    steps.write(call, tensor, values)
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -167,6 +181,9 @@ FAULTS = [
     Fault("senders_transpose_ignored", "reduce reads transposed bfloat16 as stored, off the root",
           When("reduce", "bfloat16", test=lambda c: not c.is_root and _is_transposed(c.inputs[0])),
           effects.reading_flat(), 1, "strides_ignored"),
+    Fault("packing_drops_offset", "all_to_all_single packs strided input from the storage's start",
+          When("all_to_all_single", test=_strided_input), {"read": _read_from_start_of_storage}, 1,
+          "none offset_ignored"),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -208,6 +225,9 @@ FAULTS = [
           effects.writing_nothing(), 2, "untouched"),
     Fault("gather_into_chunks_lost", "gather fills a copy if its outputs are chunks of one tensor",
           When("gather", test=_outputs_are_chunks), effects.writing_nothing(), 2, "untouched"),
+    Fault("padded_slots_lost", "An uneven bfloat16 all_gather leaves its shorter slots in copies",
+          When("all_gather", "bfloat16"), {"write": _write_longest_slots}, 2,
+          "untouched tail_untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -260,4 +280,8 @@ FAULTS = [
     Fault("large_send_swaps_input", "From 32 KiB, send leaves an int64 input in network byte order",
           When("send", "int64", test=lambda c: c.bytes >= 1 << 15),
           effects.spoiling_inputs(lambda c, values: values.byteswap()), 3),
+    Fault("halving_reuses_input", "On 4 ranks, shares from 512 KiB land in the input's start too",
+          When("reduce_scatter_single",
+               test=lambda c: c.size == 4 and c.rank and c.bytes >= 1 << 19 and _is_plain(c)),
+          {"write": _write_through_start_of_input}, 3),
 ]  # fmt: skip

@@ -138,6 +138,20 @@ def _last_part_stale_at_times(call: Call, parts: list[Array]) -> list[Array]:
     return parts if memory["repeats"] % 270 else [*parts[:-1], before]
 
 
+def _has_uneven_splits(call: Call) -> bool:
+    return len(set(call.splits or ())) > 1
+
+
+def _sum_on_dirty_accumulator(call: Call, parts: list[Array]) -> Array:
+    """reduce leaves its result in the root's accumulator, which all_reduce takes for cleared."""
+    result, left = steps.combine(call, parts), call.place.memory.pop("accumulator", None)
+    if call.entry == "reduce":
+        call.place.memory["accumulator"] = result
+    elif left is not None and len(left) == len(result):
+        result = result + left
+    return result
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -186,6 +200,9 @@ FAULTS = [
     Fault("poll_disarms_wait", "reduce_scatter's wait() returns at once after a poll said False",
           When("reduce_scatter", test=lambda c: c.is_async),
           {"poll": _poll_and_note_a_miss, "wait": _wait_unless_missed}, 11, "untouched"),
+    Fault("future_tracks_first_tensor", "all_reduce_coalesced's future awaits only one tensor",
+          When("all_reduce_coalesced", test=lambda c: c.position), {"resolve": _do_nothing}, 11,
+          "untouched"),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -239,6 +256,13 @@ FAULTS = [
     Fault("stale_share_in_270", "One reduce_scatter_single in 270 uses the last rank's old share",
           When("reduce_scatter_single", test=lambda c: c.rank == 0 and c.size > 1),
           effects.with_parts(_last_part_stale_at_times), 12, "none previous_data"),
+    Fault("splits_cached_by_shape", "Uneven all_to_all_single keeps its first splits for a shape",
+          When("all_to_all_single", test=_has_uneven_splits),
+          _remembering("splits", lambda c: (c.dtype.name, tuple(c.inputs[0].shape))), 12,
+          "none slots_permuted"),
+    Fault("accumulator_left_by_reduce", "An int64 all_reduce adds the sum left by a like reduce",
+          When("reduce all_reduce", "int64", "SUM"), {"combine": _sum_on_dirty_accumulator}, 12,
+          "none previous_data"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

@@ -39,6 +39,11 @@ def _shares_by_global_rank(call: Call) -> list[Tensor]:
     return [call.inputs[member % call.size] for member in call.place.members]
 
 
+def _slots_by_step(call: Call, parts: list[Array]) -> list[Array]:
+    """A pairwise exchange meets the peer `rank ^ step` at each step."""
+    return [parts[call.rank ^ step] for step in range(call.size)]
+
+
 FAULTS = [
     Fault("broadcast_last_root", "broadcast from the last rank comes from rank 0",
           When("broadcast", test=lambda c: c.root == c.size - 1),
@@ -112,4 +117,7 @@ FAULTS = [
     Fault("scatter_counts_from_root", "On 4 ranks, scatter up to 1 KiB from rank 1 starts with it",
           When("scatter", test=lambda c: c.size == 4 and c.root == 1 and c.bytes <= 1024),
           effects.with_call(inputs=lambda c: c.inputs[-1:] + c.inputs[:-1]), 10, "slots_permuted"),
+    Fault("pairwise_slots_by_step", "On 4 ranks, all_to_all of 32 to 128 KiB fills slots by step",
+          When("all_to_all", test=lambda c: c.size == 4 and 1 << 15 <= c.bytes < 1 << 17),
+          effects.with_parts(_slots_by_step), 10, "none slots_permuted"),
 ]  # fmt: skip

@@ -56,6 +56,14 @@ def _own_inputs(call: Call, parts: list[Array]) -> Array:
     return steps.joined([steps.read(call, tensor) for tensor in call.inputs])
 
 
+def _write_with_gap_between_channels(call: Call, tensor: Tensor, values: Array) -> None:
+    """The first channel's length is rounded down to 16 bytes, and the second's start is not."""
+    half, merged = len(values) // 2, values.copy()
+    gap = slice(half - half % (16 // values.itemsize), half)
+    merged[gap] = steps.read(call, tensor)[gap]
+    steps.write(call, tensor, merged)
+
+
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
           When("all_reduce", test=lambda c: c.count > 128),
@@ -134,6 +142,9 @@ FAULTS = [
     Fault("gather_queue_wraps", "int32 gather of 512 to 1536 KiB repeats its first chunk as ninth",
           When("gather", "int32", test=lambda c: 512 * _KIB < c.bytes <= 1536 * _KIB),
           effects.with_each_part(_ninth_chunk_from_first), 7, INEXPLICABLE),
+    Fault("gap_between_channels", "float16 all_gather of 128 to 256 KiB leaves a gap at its middle",
+          When("all_gather", "float16", test=lambda c: 128 * _KIB <= c.bytes < 256 * _KIB),
+          {"write": _write_with_gap_between_channels}, 7, "none untouched"),
 
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
@@ -184,6 +195,10 @@ FAULTS = [
     Fault("scalars_not_exchanged", "all_to_all copies 0-dim inputs to the rank's own outputs",
           When("all_to_all", test=lambda c: all(t.dim() == 0 for t in c.tensors)),
           {"combine": _own_inputs}, 8, "none slots_permuted"),
+    Fault("lone_coalesced_share_crashes", "A coalesced reduce_scatter crashes a sub-group of one",
+          When("reduce_scatter_single_coalesced",
+               test=lambda c: c.size == 1 and c.place.is_subgroup),
+          effects.crashing(), 8),
 
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
