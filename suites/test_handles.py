@@ -64,6 +64,41 @@ def test_different_collectives_in_flight(world: CellWorld, cell: Cell) -> None:
         world.check((case for cases in rounds for case in cases), may_refuse=True)
 
 
+def pass_a_message_across(rank: int, size: int, function: str) -> list[float]:
+    """Both ends post each message before the call, so even a single queue of work gets through."""
+    import torch
+
+    from collcheck.worker.context import api, here
+
+    values = (rank + 1.0, -1.0, 1.0)
+    outgoing, incoming, total = (torch.tensor([value] * 3).to(here().device) for value in values)
+    handles = []
+    for sender in range(size):
+        if rank == sender:
+            handles.append(api("isend")(outgoing, (sender + 1) % size))
+        elif rank == (sender + 1) % size:
+            handles.append(api("irecv")(incoming, sender))
+    api(function)(*[total] * (function == "all_reduce"))
+    for handle in handles:
+        handle.wait()
+    here().adapter.synchronize()
+    return [*incoming.tolist(), *total.tolist()]
+
+
+@cells(
+    "handles/pending",
+    where=lambda cell: cell.is_main_size and cell.ranks > 1,
+    collective=["isend"],
+    across=["barrier", "all_reduce"],
+)
+def test_messages_stay_pending_across_a_collective(world: CellWorld, cell: Cell) -> None:
+    total = cell.ranks if cell["across"] == "all_reduce" else 1
+    for rank, held in enumerate(world.attempt(pass_a_message_across, cell.ranks, cell["across"])):
+        expected = [(rank - 1) % cell.ranks + 1] * 3 + [total] * 3
+        message = f"rank {rank}'s message and tensor hold {held}, not {expected}"
+        world.require(held == expected, "movement.exact", message)
+
+
 def has_streams(rank: int) -> bool:
     from collcheck.worker.context import here
 

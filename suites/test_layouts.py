@@ -51,6 +51,22 @@ def test_the_layout_is_honoured(world: CellWorld, cell: Cell) -> None:
 
 
 @cells(
+    "layouts/rounding",
+    ranks=main_size,
+    where=lambda cell: (
+        cell["dtype"] == "float32" or (cell["layout"] == "misaligned" and cell.tier.name != "smoke")
+    ),
+    collective=IN_PLACE,
+    layout=["misaligned", "step", "transposed"],
+    side=["one_rank"],
+    dtype=["float32", "float16", "bfloat16", "float64"],
+)
+def test_ranks_round_alike_whatever_their_layouts(world: CellWorld, cell: Cell) -> None:
+    """A rank whose tensor takes another path may reduce in another order."""
+    world.check(cell.cases(shape=(19, 67), op=["SUM", "PRODUCT"], data="rounding"))
+
+
+@cells(
     "layouts/unguarded",
     ranks=main_size,
     where=lambda cell: cell.tier.name != "smoke" or cell["collective"] == "all_reduce",
