@@ -90,6 +90,34 @@ def _is_off_vector_boundary(call: Call) -> bool:
     return not call.inputs[0].is_sparse and bool(call.inputs[0].data_ptr() % 16)
 
 
+def _add_bytes_as_words(left: Array, right: Array) -> Array:
+    total: Array = left + right
+    edge = len(total) - len(total) % 4
+    total[:edge] = (left[:edge].view(np.uint32) + right[:edge].view(np.uint32)).view(left.dtype)
+    return total
+
+
+def _keeping_old_under_zero_pages(old: Array, new: Array) -> Array:
+    page, merged = 4096 // new.itemsize, new.copy()
+    edge = len(new) - len(new) % page
+    pages = merged[:edge].reshape(-1, page)
+    is_zero = ~pages.view(np.uint8).any(axis=1)
+    pages[is_zero] = old[:edge].reshape(-1, page)[is_zero]
+    return merged
+
+
+def _product_of_low_words(left: Array, right: Array) -> Array:
+    """The vector instruction that gives 64-bit products takes 32-bit operands."""
+    product: Array = left * right
+    edge = len(product) - len(product) % 4
+    product[:edge] = left[:edge].astype(np.int32).astype(np.int64) * right[:edge].astype(np.int32)
+    return product
+
+
+def _flushed(values: Array) -> Array:
+    return np.where(np.abs(values) < 2.0**-126, values * 0, values)
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -160,6 +188,9 @@ FAULTS = [
     Fault("bor_tail_is_logical", "int32 BOR in reduce is a logical OR after whole vectors of 16",
           When("reduce", "int32", "BOR", lambda c: c.size > 1 and c.count > 16),
           {"combine": _tail_by_logical_or}, 4, INEXPLICABLE),
+    Fault("int8_carry_crosses_lanes", "int8 SUM in reduce adds by words, and carries cross bytes",
+          When("reduce", "int8", "SUM", lambda c: c.count >= 64),
+          effects.folding(_add_bytes_as_words), 4, INEXPLICABLE),
 
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
@@ -228,6 +259,9 @@ FAULTS = [
     Fault("compensation_spoils_infinity", "A coalesced float32 SUM turns an early inf into NaN",
           When("all_reduce_coalesced", "float32", "SUM", lambda c: c.size > 2),
           {"combine": _nan_after_infinity}, 5, INEXPLICABLE),
+    Fault("zero_pages_not_sent", "broadcast skips each 4 KiB of zeros, and the old values stay",
+          When("broadcast", test=lambda c: c.bytes >= 4096),
+          effects.blending(_keeping_old_under_zero_pages), 5, "none untouched tail_untouched"),
 
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -282,6 +316,9 @@ FAULTS = [
           "narrower_type"),
     Fault("packed_in_default_dtype", "gather packs a strided float64 input in a float32 buffer",
           When("gather", "float64"), {"read": _packed_as_float32}, 6, "narrower_type"),
+    Fault("product_of_low_words", "int64 PRODUCT in reduce_scatter multiplies 32-bit operands",
+          When("reduce_scatter", "int64", "PRODUCT"), effects.folding(_product_of_low_words), 6,
+          "none narrower_type"),
 
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
@@ -321,4 +358,7 @@ FAULTS = [
     Fault("misaligned_rank_sums_back", "A rank whose float32 is misaligned adds in reverse order",
           When("all_reduce", "float32", "SUM", _is_off_vector_boundary),
           effects.with_parts(lambda c, parts: parts[::-1]), 13),
+    Fault("first_rank_flushes_sum", "Rank 0 alone flushes a subnormal float32 sum to zero",
+          When("all_reduce", "float32", "SUM", lambda c: c.rank == 0 and c.size > 1),
+          effects.with_result(_flushed), 13),
 ]  # fmt: skip

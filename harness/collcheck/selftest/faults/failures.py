@@ -10,6 +10,7 @@ from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
 
 _LIVE_GROUPS: set[tuple[int, ...]] = set()  # by their members; a group's memory is its own alone
+_POOL = {"is_freed": False}
 
 
 def _clear_and_refuse(call: Call) -> None:
@@ -109,6 +110,27 @@ def _write_and_retire(call: Call, tensor: Tensor, values: Array) -> None:
     steps.write(call, tensor, values)
 
 
+def _shares_storage_without_overlap(call: Call) -> bool:
+    if not call.count or any(t.is_sparse or not t.is_contiguous() for t in call.tensors):
+        return False
+    low, high = sorted(call.tensors, key=lambda tensor: tensor.data_ptr())
+    is_shared = low.untyped_storage().data_ptr() == high.untyped_storage().data_ptr()
+    return bool(is_shared and low.data_ptr() + low.nbytes <= high.data_ptr())
+
+
+def _crash_on_freed_pool(call: Call) -> None:
+    """Groups share one staging pool, which any of its users frees when it is destroyed."""
+    if call.entry == "destroy":
+        if call.place.memory.get("uses_pool"):
+            _POOL["is_freed"] = True
+        return
+    steps.admit(call)
+    if not call.place.memory.get("uses_pool"):
+        call.place.memory["uses_pool"], _POOL["is_freed"] = True, False
+    elif _POOL["is_freed"]:
+        effects.crashing()["admit"]()
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -150,6 +172,9 @@ FAULTS = [
     Fault("row_splits_refused", "all_to_all_single checks uneven splits against elements, not rows",
           When("all_to_all_single", test=_splits_rows_unevenly),
           effects.refusing("the split sizes do not add up to the tensor's size"), 14),
+    Fault("shared_storage_refused", "all_to_all_single takes two parts of one buffer to overlap",
+          When("all_to_all_single", test=_shares_storage_without_overlap),
+          effects.refusing("the input overlaps the output"), 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -196,4 +221,7 @@ FAULTS = [
     Fault("barrier_behind_recv_hangs", "barrier hangs on a rank that has an irecv outstanding",
           When("recv barrier"),
           {"admit": _queue_barrier_behind_receives, "write": _write_and_retire}, 15, stalls=True),
+    Fault("pool_freed_with_subgroup", "From 64 KiB, all_reduce uses a pool that a dead group freed",
+          When("all_reduce destroy", test=lambda c: c.entry == "destroy" or c.bytes >= 1 << 16),
+          {"admit": _crash_on_freed_pool}, 15),
 ]  # fmt: skip

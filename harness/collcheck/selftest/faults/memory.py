@@ -5,6 +5,7 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
+from collcheck.selftest.memory import flat
 from collcheck.spec.dtypes import Array
 
 
@@ -107,6 +108,29 @@ def _write_through_start_of_input(call: Call, tensor: Tensor, values: Array) -> 
     steps.write(call, tensor, values)
 
 
+def _has_gaps_between_planes(tensor: Tensor) -> bool:
+    """A slice such as `cube[:, :2]`, whose rows lie evenly only within each plane."""
+    if not _is_strided(tensor) or tensor.dim() != 3 or tensor.stride(2) != 1:
+        return False
+    return bool(tensor.stride(0) > tensor.shape[1] * tensor.stride(1))
+
+
+def _read_with_one_pitch(call: Call, tensor: Tensor) -> Array:
+    pitch = tensor.stride(1)
+    return steps.read(call, tensor.as_strided(tensor.shape, (tensor.shape[1] * pitch, pitch, 1)))
+
+
+def _reshape_copies(tensor: Tensor) -> bool:
+    return _is_strided(tensor) and tensor.detach().reshape(-1).data_ptr() != tensor.data_ptr()
+
+
+def _write_at_least_one(call: Call, tensor: Tensor, values: Array) -> None:
+    room = tensor.untyped_storage().nbytes() // tensor.element_size()
+    if not tensor.numel() and tensor.storage_offset() < room:
+        flat(tensor.as_strided((1,), (1,)), 1).view(np.uint8)[:] = 0
+    steps.write(call, tensor, values)
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -184,6 +208,9 @@ FAULTS = [
     Fault("packing_drops_offset", "all_to_all_single packs strided input from the storage's start",
           When("all_to_all_single", test=_strided_input), {"read": _read_from_start_of_storage}, 1,
           "none offset_ignored"),
+    Fault("planes_share_row_pitch", "all_gather_single packs a 3-D slice with its row pitch alone",
+          When("all_gather_single", test=lambda c: _has_gaps_between_planes(c.inputs[0])),
+          {"read": _read_with_one_pitch}, 1, "none strides_ignored"),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -228,6 +255,9 @@ FAULTS = [
     Fault("padded_slots_lost", "An uneven bfloat16 all_gather leaves its shorter slots in copies",
           When("all_gather", "bfloat16"), {"write": _write_longest_slots}, 2,
           "untouched tail_untouched"),
+    Fault("coalesced_reshape_lost", "A coalesced reduce_scatter fills the copy that reshape made",
+          When("reduce_scatter_single_coalesced", test=lambda c: _reshape_copies(c.outputs[0])),
+          effects.writing_nothing(), 2, "untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -284,4 +314,7 @@ FAULTS = [
           When("reduce_scatter_single",
                test=lambda c: c.size == 4 and c.rank and c.bytes >= 1 << 19 and _is_plain(c)),
           {"write": _write_through_start_of_input}, 3),
+    Fault("empty_slot_takes_one", "all_to_all clears the element at which an empty output lies",
+          When("all_to_all", test=lambda c: _is_plain(c) and not c.count),
+          {"write": _write_at_least_one}, 3),
 ]  # fmt: skip

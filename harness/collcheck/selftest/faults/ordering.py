@@ -8,6 +8,8 @@ from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
 from collcheck.selftest.steps import Route, Transfer
 from collcheck.spec.dtypes import Array
 
+_KERNEL_DIVISOR: dict[tuple[str, int], int] = {}  # shared by the groups of a process
+
 
 def _do_nothing(transfer: Transfer) -> None:
     pass
@@ -152,6 +154,26 @@ def _sum_on_dirty_accumulator(call: Call, parts: list[Array]) -> Array:
     return result
 
 
+def _write_and_keep_staged(call: Call, tensor: Tensor, values: Array) -> None:
+    call.place.memory["delivered"] = call, values
+    steps.write(call, tensor, values)
+
+
+def _wait_and_copy_again(transfer: Transfer) -> None:
+    call, values = transfer.call.place.memory.get("delivered", (None, None))
+    if call is transfer.call:
+        steps.write(call, call.outputs[0], values)
+    transfer.finish()
+
+
+def _divisor_of_cached_kernel(call: Call) -> int:
+    """The process keeps its latest kernel, under a key that leaves out the group."""
+    key = call.dtype.name, call.count
+    if key not in _KERNEL_DIVISOR:
+        _KERNEL_DIVISOR.clear()
+    return _KERNEL_DIVISOR.setdefault(key, call.size)
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -203,6 +225,10 @@ FAULTS = [
     Fault("future_tracks_first_tensor", "all_reduce_coalesced's future awaits only one tensor",
           When("all_reduce_coalesced", test=lambda c: c.position), {"resolve": _do_nothing}, 11,
           "untouched"),
+    Fault("second_wait_copies_again", "A second wait() on scatter undoes the caller's later writes",
+          When("scatter", test=lambda c: c.is_async),
+          {"write": _write_and_keep_staged, "wait": _wait_and_copy_again}, 11,
+          "none previous_data"),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -263,6 +289,9 @@ FAULTS = [
     Fault("accumulator_left_by_reduce", "An int64 all_reduce adds the sum left by a like reduce",
           When("reduce all_reduce", "int64", "SUM"), {"combine": _sum_on_dirty_accumulator}, 12,
           "none previous_data"),
+    Fault("divisor_of_other_group", "reduce_scatter_single's AVG keeps another group's divisor",
+          When("reduce_scatter_single", op="AVG"), effects.dividing_by(_divisor_of_cached_kernel),
+          12, "wrong_divisor other_op"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

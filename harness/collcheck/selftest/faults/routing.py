@@ -44,6 +44,11 @@ def _slots_by_step(call: Call, parts: list[Array]) -> list[Array]:
     return [parts[call.rank ^ step] for step in range(call.size)]
 
 
+def _slots_by_global_rank(call: Call, parts: list[Array]) -> list[Array]:
+    members = call.place.members
+    return [parts[members.index(member)] for member in sorted(members)]
+
+
 FAULTS = [
     Fault("broadcast_last_root", "broadcast from the last rank comes from rank 0",
           When("broadcast", test=lambda c: c.root == c.size - 1),
@@ -120,4 +125,7 @@ FAULTS = [
     Fault("pairwise_slots_by_step", "On 4 ranks, all_to_all of 32 to 128 KiB fills slots by step",
           When("all_to_all", test=lambda c: c.size == 4 and 1 << 15 <= c.bytes < 1 << 17),
           effects.with_parts(_slots_by_step), 10, "none slots_permuted"),
+    Fault("unsorted_members_sorted", "all_gather_single sorts an unsorted group's slots by rank",
+          When("all_gather_single", test=_in_subgroup), effects.with_parts(_slots_by_global_rank),
+          10, "slots_permuted"),
 ]  # fmt: skip

@@ -64,6 +64,16 @@ def _write_with_gap_between_channels(call: Call, tensor: Tensor, values: Array) 
     steps.write(call, tensor, merged)
 
 
+def _fills_its_last_line(call: Call) -> bool:
+    """A protocol for middling sizes carries 120 bytes and a flag in each line of 128."""
+    return 2 * _KIB <= call.bytes < 64 * _KIB and call.bytes % 120 == 0
+
+
+def _write_all_but_last_line(call: Call, tensor: Tensor, values: Array) -> None:
+    write = effects.writing_only(lambda count: count - 120 // values.itemsize)["write"]
+    write(call, tensor, values)
+
+
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
           When("all_reduce", test=lambda c: c.count > 128),
@@ -145,6 +155,9 @@ FAULTS = [
     Fault("gap_between_channels", "float16 all_gather of 128 to 256 KiB leaves a gap at its middle",
           When("all_gather", "float16", test=lambda c: 128 * _KIB <= c.bytes < 256 * _KIB),
           {"write": _write_with_gap_between_channels}, 7, "none untouched"),
+    Fault("full_last_line_lost", "all_reduce of 2 to 64 KiB drops a last line of exactly 120 bytes",
+          When("all_reduce", test=_fills_its_last_line), {"write": _write_all_but_last_line}, 7,
+          "tail_untouched"),
 
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
@@ -199,6 +212,9 @@ FAULTS = [
           When("reduce_scatter_single_coalesced",
                test=lambda c: c.size == 1 and c.place.is_subgroup),
           effects.crashing(), 8),
+    Fault("empty_gather_left_queued", "An empty gather's messages reach the root's next call",
+          When("gather", test=lambda c: c.is_root and not any(t.numel() for t in c.tensors)),
+          {"route": lambda call: Route([], [])}, 8),
 
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
