@@ -10,6 +10,7 @@ from collcheck.world import CellWorld
 from .memberships import distinct_groups, interleaved
 
 Facts = dict[str, Any]
+LONG = 300_001  # enough for staging buffers, which groups may share
 
 
 def facts(group: Any, salt: int = 0) -> Facts:
@@ -90,15 +91,32 @@ def test_ranks_translate_both_ways(world: CellWorld, cell: Cell) -> None:
     check_new_groups(world, [*distinct_groups(cell.ranks), tuple(range(cell.ranks))], False)
 
 
+def reduce_once_and_destroy(rank: int, members: Members) -> None:
+    import numpy as np
+
+    from collcheck.worker.context import api, here
+    from collcheck.worker.values import on_device, on_host
+
+    group = here().adapter.new_group(members)
+    if rank in members:
+        tensor = on_device(np.ones(LONG, np.float32))
+        api("all_reduce")(tensor, group=group)
+        on_host(tensor)
+    api("destroy_process_group")(group)
+
+
 @cells("groups/destroyed", where=lambda cell: cell.is_main_size)
 def test_groups_made_and_destroyed_many_times(world: CellWorld, cell: Cell) -> None:
     """A new group inherits nothing from a dead one, and the world outlives them all."""
     kinds = [*distinct_groups(cell.ranks), tuple(range(cell.ranks))]
+    long_call = cell.cases(collective="all_reduce", shape=(LONG,))
     try:
+        world.check(long_call)
         check_new_groups(world, kinds, destroys=False)  # each later group has a living twin
         for salt in range(cell.tier.effort):
             check_new_groups(world, cell.pick(kinds, 12, str(salt)), destroys=True)
-        world.check(cell.cases(collective="all_reduce"))
+        world.attempt(reduce_once_and_destroy, kinds[0])
+        world.check(cell.cases(collective="all_reduce") + long_call)
         if cell.tier.name != "smoke":  # an orderly exit takes a second
             world.retire()
     finally:

@@ -7,7 +7,7 @@ from collcheck.spec.parcels import Members
 from collcheck.spec.words import name_ranks
 from collcheck.world import CellWorld
 
-from .covering import CORE, ENTRY_POINTS, SMALL_SHAPES, varied_ops
+from .covering import CORE, ENTRY_POINTS, MAIN_CALLS, SMALL_SHAPES, op_fits, varied_ops
 from .memberships import KINDS, distinct_groups, group_of, interleaved
 from .test_barrier import enter
 
@@ -55,6 +55,37 @@ def test_a_collective_in_a_group(world: CellWorld, cell: Cell) -> None:
 def test_avg_divides_by_the_size_of_the_group(world: CellWorld, cell: Cell) -> None:
     groups = distinct_groups(cell.ranks)
     world.check(case for members in groups for case in from_every_root(cell, members))
+
+
+@cells(
+    "groups/alternating",
+    where=lambda cell: cell.is_main_size and cell.ranks > 2 and op_fits(cell),
+    collective=MAIN_CALLS,
+    op=[None, "SUM", "AVG"],
+)
+def test_the_same_call_in_one_group_after_another(world: CellWorld, cell: Cell) -> None:
+    """What a backend keeps for a dtype and a shape must not outlive a change of group."""
+    groups = [
+        None,
+        group_of("without_rank_0", cell.ranks),
+        group_of("contiguous", cell.ranks),
+        None,
+    ]
+    world.check(
+        case
+        for draw, members in enumerate(groups)
+        for case in cell.cases(group=members, root=0, shape=(24,), draw=draw)
+    )
+
+
+@cells(
+    "groups/unsorted",
+    where=lambda cell: cell.is_main_size and cell.ranks > 1,
+    collective=ENTRY_POINTS,
+)
+def test_members_in_the_callers_order(world: CellWorld, cell: Cell) -> None:
+    """With `sort_ranks=False`, a rank's place in the list is its rank in the group."""
+    world.check(from_every_root(cell, (*range(1, cell.ranks), 0)))
 
 
 @cells("groups/group_ranks", ranks=several_ranks, where=has_messages, collective=ADDRESSED)

@@ -12,7 +12,7 @@ WITH_HANDLES = [name for name in COLLECTIVES if name not in (*FUNCTIONAL, "send"
 def is_covered(cell: Cell) -> bool:
     name, mode = cell["collective"], cell["mode"]
     # torch documents that get_future() leaves out point-to-point calls.
-    if not has_peers(cell) or (mode == "future" and name in POINT_TO_POINT):
+    if not has_peers(cell) or (mode in ("future", "overwrite") and name in POINT_TO_POINT):
         return False
     if cell.tier.name == "smoke" and mode != "async" and name not in (*CORE, "isend"):
         return False
@@ -25,12 +25,15 @@ def is_covered(cell: Cell) -> bool:
 @cells(
     "handles",
     where=is_covered,
-    mode=["async", "wait_twice", "peek", "poll", "future"],
+    mode=["async", "wait_twice", "overwrite", "peek", "poll", "future"],
     collective=WITH_HANDLES,
     dtype=TYPICAL,
 )
 def test_the_result_is_there_when_the_handle_says_so(world: CellWorld, cell: Cell) -> None:
-    """Read straight after wait(), a second wait(), a look and wait(), polling or the future."""
+    """Read straight after wait(), a second wait(), a look and wait(), polling or the future.
+
+    With `overwrite`, the caller writes to its tensors between two waits.
+    """
     is_plainest = cell["dtype"] == "float32"
     op = varied_ops(cell["collective"])
     op = op if is_plainest or not op else TYPICAL[cell["dtype"]][0]

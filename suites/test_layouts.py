@@ -80,7 +80,8 @@ def test_a_long_expansion_of_one_element(world: CellWorld, cell: Cell) -> None:
         draw=range(cell.tier.effort), shape=[(1, 1 << 22), (1, 1 << 16)], guarded=False
     ):
         with suppress(CellEnded):
-            world.check([case])
+            if all(each.breaches is None for each in list(world.judged([case], False))):
+                continue  # a clean refusal spoils nothing, and a new world can take seconds
         world.discard()
         if world.has_seen("crash"):
             break

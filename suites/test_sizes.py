@@ -90,6 +90,21 @@ def test_no_band_of_sizes_is_left_out(world: CellWorld, cell: Cell) -> None:
     world.check(cell.cases(shape=shapes, op=varied_ops(cell["collective"])))
 
 
+@cells(
+    "sizes/powers",
+    ranks=main_size,
+    tiers=["standard", "full"],
+    where=lambda cell: COLLECTIVES[cell["collective"]].reduces,
+    collective=MAIN_CALLS,
+    dtype=["float32", "bfloat16"],
+    op=["SUM"],
+)
+def test_sums_that_fill_whole_chunks(world: CellWorld, cell: Cell) -> None:
+    """The edges take the ops in turn, and the commonest op must meet each power of two."""
+    size = DTYPES[cell["dtype"]].size
+    world.check(cell.cases(shape=[((1 << exponent) // size,) for exponent in range(8, 21)]))
+
+
 def gets_the_octaves(cell: Cell) -> bool:
     """Each dtype with SUM, and each other op on one dtype. The ladder has float32's SUM."""
     dtype, op = cell["dtype"], cell["op"]

@@ -93,3 +93,5 @@ def test_tensors_that_invite_a_short_cut(world: CellWorld, cell: Cell) -> None:
     ops = ["SUM", "PRODUCT", "MIN", "MAX"] if COLLECTIVES[cell["collective"]].reduces else [None]
     plain: list[Case] = cell.cases(op=ops, dtype=InTurn(["float32", "int32"]))
     world.check(case.holding(rows) for case in plain for rows in (one_silent, signs * 0, signs))
+    # Whole pages of zeros, which a backend may be tempted not to send.
+    world.check(plain[0].holding(np.tile(rows, 40)) for rows in (one_silent, signs * 0))

@@ -88,7 +88,8 @@ def test_a_one_sided_refusal_names_the_rank_and_spoils_no_later_case(run):
 
 def test_a_wrong_result_shows_inputs_expected_and_actual(run):
     message = result_of(run, "reductions/all_reduce/float64/SUM")["message"]
-    assert {"inputs", "expected", "actual"} <= {line.split()[0] for line in message.splitlines()}
+    rows = {line.split("  ")[0] for line in message.splitlines()}
+    assert {"rank 0", "rank 1", "rank 2", "expected", "actual"} <= rows
     assert "Traceback" not in run.output
 
 

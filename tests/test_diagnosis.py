@@ -24,7 +24,7 @@ EXPLAINED = {
     "truncated": ("bfloat16_truncates", "reductions/reduce/bfloat16/SUM", "toward zero"),
     "other_op": ("bxor_is_bor", "reductions/reduce_scatter/uint8/BXOR", "BOR in place of BXOR"),
     "rank_left_out": ("last_rank_misses_first", "reductions/all_reduce/int32/PRODUCT", "of rank 0"),
-    "rank_counted_twice": ("reduce_exactly_one_chunk", "sizes/edges/reduce/*", "twice"),
+    "rank_counted_twice": ("reduce_exactly_one_chunk", "sizes/powers/reduce/*", "twice"),
     "wrong_divisor": ("avg_power_of_two", "reductions/all_reduce/float16/AVG", "by 4, not by 3"),
     "wrong_root": ("float16_reduce_to_zero", "reductions/reduce/float16/MAX", "went to rank 0"),
     "slots_permuted": ("all_gather_ring_order", "movement/all_gather/int64", "in place of rank 0"),

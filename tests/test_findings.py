@@ -148,4 +148,4 @@ def test_the_summary_fits_a_screen_however_much_fails():
     assert len(lines) <= 50
     assert max(map(len, lines)) <= 120
     assert "  again      collcheck repro suite/" in lines[-4]
-    assert lines[-4].endswith(" --target made_up --seed 0")
+    assert lines[-4].endswith(" --target made_up --seed 0 --ranks 2,3")

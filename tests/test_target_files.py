@@ -143,6 +143,6 @@ def test_a_builtin_target_survives_the_trip_to_a_rank(name):
     assert msgspec.json.decode(msgspec.json.encode(target), type=type(target)) == target
 
 
-@pytest.mark.parametrize("name", ["nccl", "gloo-cuda", "hccl", "xccl", "gaudi"])
+@pytest.mark.parametrize("name", ["hccl", "xccl", "gaudi"])
 def test_targets_that_have_not_met_hardware_say_so(name):
     assert load_target(name).caveat == "not yet run on hardware"

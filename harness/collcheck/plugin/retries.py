@@ -23,6 +23,7 @@ class SecondTries:
 
     def __init__(self) -> None:
         self._tried: dict[tuple[str | None, ...], set[str | None]] = defaultdict(set)
+        self._lingering: set[tuple[str | None, ...]] = set()  # kinds that a fresh world was free of
         self._seconds = 0.0
 
     def mark(self, result: Result, casebook: Casebook, replay: Replay, check: Action) -> None:
@@ -33,15 +34,26 @@ class SecondTries:
                 with suppress(Exception):  # the first try's verdict stands, whatever goes wrong
                     breach.recurrence = _recurrence(breach, history, replay, check)
                 self._seconds += time.monotonic() - start
+            if breach.recurrence in (DEPENDENT, INTERMITTENT):
+                self._lingering.add(_kind(result, breach))
+
+    def suspects_the_world(self, result: Result) -> bool:
+        """Whether an earlier call may have spoilt the world, so that later cells would fail too."""
+        new = (breach for breach in result.breaches if breach.known is None)
+        return any(_kind(result, breach) in self._lingering for breach in new)
 
     def _admits(self, result: Result, breach: Breach) -> bool:
-        tried = self._tried[result.target, breach.outcome, breach.rule, breach.cause_kind]
+        tried = self._tried[_kind(result, breach)]
         collective = breach.case.collective if breach.case else result.collective
         most = 1 if is_stall(breach) else _COLLECTIVES_PER_KIND
         if collective in tried or len(tried) >= most or self._seconds > _SECONDS:
             return False
         tried.add(collective)
         return True
+
+
+def _kind(result: Result, breach: Breach) -> tuple[str | None, ...]:
+    return result.target, breach.outcome, breach.rule, breach.cause_kind
 
 
 def _recurrence(breach: Breach, history: Sequence[Case], replay: Replay, check: Action) -> str:

@@ -71,6 +71,8 @@ class Runner:
         if self._second_tries and not tally.is_cut_short:
             again = partial(replay, supervisor, cell, self.settings)
             self._second_tries.mark(result, self.casebook(target), again, lambda w: check(w, cell))
+            if self._second_tries.suspects_the_world(result):
+                supervisor.discard()
         if any(breach.outcome == "hang" and breach.known is None for breach in result.breaches):
             self._hangs += 1
         elif result.counts.get("pass"):

@@ -12,6 +12,7 @@ _WAITS = {
     "poll": "poll(handle)",
     "peek": 'getattr(handle, "done", None) or handle.is_completed()\n    handle.wait()',
     "wait_twice": "handle.wait()\n    handle.wait()",
+    "overwrite": "overwrite_between_waits(handle, [{tensors}])",
 }
 
 
@@ -64,6 +65,7 @@ class CallLines:
         if not any(invocation.gives_handle for invocation in step.invocations):
             return []
         wait = _WAITS.get(self._case.mode, "handle.wait()")
+        wait = wait.format(tensors=", ".join(plan.name + self._suffix for plan in step.tensors))
         return [f"for handle in handles{self._suffix}:", *f"    {wait}".split("\n")]
 
     def checks(self) -> list[str]:

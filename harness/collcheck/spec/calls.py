@@ -1,5 +1,6 @@
 """The terms in which a collective describes one rank's call."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -113,12 +114,20 @@ def joined(name: str, parts: Sequence[Operand], stacked: bool = False) -> Operan
 
 
 def chunked(call: Call) -> Call:
-    """The same call with each list's tensors as chunks of one, as from `list(whole.chunk(n))`."""
+    """The same call with each list's tensors as chunks of one, as from `list(whole.chunk(n))`.
+
+    A call on single tensors gets its input and its output from one buffer.
+    """
     operands, aliases = {operand.name: operand for operand in call.operands}, []
-    for listed in (arg for each in call.invocations for arg in each.args if isinstance(arg, list)):
-        whole = joined(f"{listed[0].removesuffix('0')}s", [operands.pop(name) for name in listed])
-        operands[whole.name], rows = whole, whole.shape[0] // len(listed)
-        aliases += [Alias(n, whole.name, at * rows, (at + 1) * rows) for at, n in enumerate(listed)]
+    (invocation,) = call.invocations
+    wholes = {f"{a[0].removesuffix('0')}s": a for a in invocation.args if isinstance(a, list)}
+    if invocation.function.endswith("_single"):
+        wholes = {"buffer": list(operands)}
+    for name, listed in wholes.items():
+        parts = [operands.pop(each) for each in listed]
+        operands[name] = joined(name, parts)
+        edges = itertools.pairwise(itertools.accumulate([0, *(part.shape[0] for part in parts)]))
+        aliases += [Alias(each, name, *rows) for each, rows in zip(listed, edges, strict=True)]
     return Call(list(operands.values()), call.invocations, aliases)
 
 

@@ -10,7 +10,9 @@ import numpy as np
 from collcheck.spec.dtypes import DTYPES
 
 Shape = tuple[int, ...]
-Mode = Literal["sync", "async", "wait_twice", "peek", "poll", "future", "in_flight", "side_stream"]
+Mode = Literal[
+    "sync", "async", "wait_twice", "overwrite", "peek", "poll", "future", "in_flight", "side_stream"
+]
 Side = Literal["all", "input", "output", "one_rank", "one_entry"]
 
 _CORE_COLLECTIVES = ("reduce", "all_reduce", "all_gather", "broadcast")
@@ -26,7 +28,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     side: Side = "all"  # which tensors have the layout; "one_rank" means the root's
     guarded: bool = True  # views into larger buffers, or tensors that own their storage
     root: int = 0  # a rank of the group
-    group: tuple[int, ...] | None = None  # its members' global ranks, ascending
+    group: tuple[int, ...] | None = None  # its members' global ranks, in the group's order
     addressing: Literal["global", "group"] = "global"  # src and dst, or group_src and group_dst
     mode: Mode = "sync"
     late: bool = False  # the root arrives late, so that peers who do not wait are seen
@@ -64,6 +66,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
             and self.layout == "contiguous"
             and self.mode in ("sync", "async")
             and not self.tensor_factor
+            and list(self.group or ()) == sorted(self.group or ())
             and math.prod(self.shape) > 0
         )
 

@@ -129,7 +129,7 @@ def _exchanged(seat: Seat) -> tuple[list[Operand], list[Operand]]:
 
 
 def _splits(seat: Seat, *sides: list[Operand]) -> list[list[int]]:
-    if seat.case.form == "plain":
+    if seat.case.form not in _ANY_SPLITS:
         return []
     return [[part.shape[0] for part in side] for side in sides]
 
@@ -231,19 +231,19 @@ COLLECTIVES = {
     "reduce": Collective(_reduce, reduces=True, rooted=True),
     "reduce_scatter": Collective(_reduce_scatter, reduces=True, forms=(*_UNEVEN, "chunks")),
     "reduce_scatter_single": Collective(
-        _reduce_scatter_single, reduces=True, forms=("stacked", "aliased")
+        _reduce_scatter_single, reduces=True, forms=("stacked", "aliased", "chunks")
     ),
     "all_reduce_coalesced": Collective(
         _all_reduce_coalesced, reduces=True, identical=True, forms=("many",)
     ),
     "broadcast": Collective(_broadcast, rooted=True),
     "all_gather": Collective(_all_gather, forms=(*_UNEVEN, "aliased", "chunks")),
-    "all_gather_single": Collective(_all_gather_single, forms=("stacked", "aliased")),
+    "all_gather_single": Collective(_all_gather_single, forms=("stacked", "aliased", "chunks")),
     "all_gather_coalesced": Collective(_all_gather_coalesced, forms=("many",)),
     "gather": Collective(_gather, rooted=True, forms=("chunks",)),
     "scatter": Collective(_scatter, rooted=True, forms=("chunks",)),
     "all_to_all": Collective(_all_to_all, forms=(*_ANY_SPLITS, "chunks")),
-    "all_to_all_single": Collective(_all_to_all_single, forms=_ANY_SPLITS),
+    "all_to_all_single": Collective(_all_to_all_single, forms=(*_ANY_SPLITS, "chunks")),
     "send": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
     "isend": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
     "batch_isend_irecv": Collective(

@@ -25,7 +25,8 @@ def _every_other(shape: Shape) -> Shape:
 
 
 def _padded_rows(shape: Shape) -> Shape:
-    return row_major((*shape[:-1], shape[-1] + 3))
+    """A slice of a larger tensor in every dimension, so that no two dimensions can be merged."""
+    return row_major((*(length + 1 for length in shape[:-1]), shape[-1] + 3))
 
 
 def _column_major(shape: Shape) -> Shape:

@@ -1,5 +1,6 @@
 """The hooks through which a rank meets its device and backend. A target may override any."""
 
+import inspect
 import platform
 import socket
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import torch
 import torch.distributed as dist
 
 from collcheck.targets.target import Target
+from collcheck.worker.errors import MissingApiError
 from collcheck.worker.holding import mark_own_devices
 from collcheck.worker.protocol import Assignment
 from collcheck.worker.store import open_store
@@ -60,7 +62,7 @@ class Adapter:
         return str(dist.get_backend())
 
     def new_group(self, members: Sequence[int]) -> Any:
-        return dist.new_group(list(members), timeout=self.timeout)
+        return dist.new_group(list(members), timeout=self.timeout, **keeping_order(members))
 
     def flush(self) -> None:
         """Make a lazy device run what it has queued. Every rank calls this after every call."""
@@ -100,3 +102,12 @@ class Adapter:
         if caveat := self.assignment.target.caveat:
             facts["caveat"] = caveat
         return facts | self.versions()
+
+
+def keeping_order(members: Sequence[int]) -> dict[str, Any]:
+    """The options with which `new_group` leaves its members in this order."""
+    if list(members) == sorted(members):
+        return {}
+    if "sort_ranks" not in inspect.signature(dist.new_group).parameters:
+        raise MissingApiError(f"torch {torch.__version__} always sorts a group's ranks")
+    return {"sort_ranks": False}

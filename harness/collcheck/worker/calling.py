@@ -75,6 +75,8 @@ class PendingCall:
             )
             if mode == "wait_twice":
                 self._wait_again(handle)
+            if mode == "overwrite":
+                self._overwrite_and_wait_again(handle)
         if self.results:
             unwrap = api("functional.AsyncCollectiveTensor")
             # Any use of the wrapper waits for the collective.
@@ -133,6 +135,19 @@ class PendingCall:
             handle.wait()
         except Exception as error:
             self.odd_return = f"the first wait() returned, and the second raised {error!r:.200}"
+
+    def _overwrite_and_wait_again(self, handle: Any) -> None:
+        """Once wait() has returned, the tensors are the caller's again."""
+        self._context.adapter.flush()
+        tensors = {plan.name: self._variables[plan.name] for plan in self._step.tensors}
+        results = [tensor.clone() for tensor in tensors.values()]
+        for tensor in tensors.values():
+            tensor.zero_()
+        self._wait_again(handle)
+        for (name, tensor), result in zip(tensors.items(), results, strict=True):
+            if tensor.cpu().any():
+                self.odd_return = f"a second wait() undid the caller's write to `{name}`"
+            tensor.copy_(result)
 
     def _poll(self, patience: float) -> bool:
         deadline = time.monotonic() + patience

@@ -120,10 +120,6 @@ def _read_with_one_pitch(call: Call, tensor: Tensor) -> Array:
     return steps.read(call, tensor.as_strided(tensor.shape, (tensor.shape[1] * pitch, pitch, 1)))
 
 
-def _reshape_copies(tensor: Tensor) -> bool:
-    return _is_strided(tensor) and tensor.detach().reshape(-1).data_ptr() != tensor.data_ptr()
-
-
 def _write_at_least_one(call: Call, tensor: Tensor, values: Array) -> None:
     room = tensor.untyped_storage().nbytes() // tensor.element_size()
     if not tensor.numel() and tensor.storage_offset() < room:
@@ -255,9 +251,6 @@ FAULTS = [
     Fault("padded_slots_lost", "An uneven bfloat16 all_gather leaves its shorter slots in copies",
           When("all_gather", "bfloat16"), {"write": _write_longest_slots}, 2,
           "untouched tail_untouched"),
-    Fault("coalesced_reshape_lost", "A coalesced reduce_scatter fills the copy that reshape made",
-          When("reduce_scatter_single_coalesced", test=lambda c: _reshape_copies(c.outputs[0])),
-          effects.writing_nothing(), 2, "untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),

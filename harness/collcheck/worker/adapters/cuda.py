@@ -1,4 +1,4 @@
-"""NVIDIA's and AMD's GPUs, which torch both calls `cuda`. Not yet run on hardware."""
+"""NVIDIA's and AMD's GPUs, which torch both calls `cuda`. Not yet run on AMD's."""
 
 import re
 from contextlib import suppress

@@ -13,7 +13,7 @@ import torch_xla.core.xla_model as xm
 import torch_xla.runtime as xr
 
 from collcheck.targets.target import Target
-from collcheck.worker.adapter import Adapter
+from collcheck.worker.adapter import Adapter, keeping_order
 from collcheck.worker.adapters import xla_cpu
 
 _CPU_DEVICES = 64  # XLA:CPU makes as many as it is asked for
@@ -57,7 +57,8 @@ class XlaAdapter(Adapter):
 
     def new_group(self, members: Sequence[int]) -> Any:
         options = {"xla_pg_options": {"mesh": mesh_around(members, self.assignment.size)}}
-        return dist.new_group(list(members), timeout=self.timeout, pg_options=options)
+        order = keeping_order(members)
+        return dist.new_group(list(members), timeout=self.timeout, pg_options=options, **order)
 
     def flush(self) -> None:
         torch_xla.sync()
