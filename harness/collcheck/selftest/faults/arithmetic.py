@@ -118,6 +118,20 @@ def _flushed(values: Array) -> Array:
     return np.where(np.abs(values) < 2.0**-126, values * 0, values)
 
 
+def _remote_shares_in_bfloat16(call: Call, parts: list[Array]) -> list[Array]:
+    narrowed = [part.astype(DTYPES["bfloat16"].numpy).astype(part.dtype) for part in parts]
+    return [*narrowed[: call.rank], parts[call.rank], *narrowed[call.rank + 1 :]]
+
+
+def _own_product_unrounded(call: Call, parts: list[Array]) -> Array:
+    """Peers send rounded products, and the rank's own goes into a fused multiply-add."""
+    terms = [steps.scaled(part, call.factor).astype(np.float32) for part in parts]
+    factor = float(np.array(call.factor).astype(call.dtype.numpy))
+    terms[call.rank] = steps.scaled(parts[call.rank].astype(np.float32), factor)
+    total: Array = np.sum(terms, axis=0).astype(call.dtype.numpy)
+    return total
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -191,6 +205,9 @@ FAULTS = [
     Fault("int8_carry_crosses_lanes", "int8 SUM in reduce adds by words, and carries cross bytes",
           When("reduce", "int8", "SUM", lambda c: c.count >= 64),
           effects.folding(_add_bytes_as_words), 4, INEXPLICABLE),
+    Fault("min_by_difference", "int32 MIN in reduce_scatter_single goes by a wrapped difference",
+          When("reduce_scatter_single", "int32", "MIN"),
+          effects.folding(lambda a, b: np.where(a - b < 0, a, b)), 4, INEXPLICABLE),
 
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
@@ -262,6 +279,9 @@ FAULTS = [
     Fault("zero_pages_not_sent", "broadcast skips each 4 KiB of zeros, and the old values stay",
           When("broadcast", test=lambda c: c.bytes >= 4096),
           effects.blending(_keeping_old_under_zero_pages), 5, "none untouched tail_untouched"),
+    Fault("max_starts_at_lowest", "float32 MAX in reduce_scatter is finite where all hold -inf",
+          When("reduce_scatter", "float32", "MAX"),
+          effects.with_result(lambda r: np.maximum(r, np.finfo(np.float32).min)), 5, INEXPLICABLE),
 
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -319,6 +339,9 @@ FAULTS = [
     Fault("product_of_low_words", "int64 PRODUCT in reduce_scatter multiplies 32-bit operands",
           When("reduce_scatter", "int64", "PRODUCT"), effects.folding(_product_of_low_words), 6,
           "none narrower_type"),
+    Fault("large_exchange_compressed", "From 1 MiB, all_to_all_single sends float32 as bfloat16",
+          When("all_to_all_single", "float32", test=lambda c: c.bytes >= 1 << 20),
+          effects.with_parts(_remote_shares_in_bfloat16), 6, "none narrower_type"),
 
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
@@ -361,4 +384,6 @@ FAULTS = [
     Fault("first_rank_flushes_sum", "Rank 0 alone flushes a subnormal float32 sum to zero",
           When("all_reduce", "float32", "SUM", lambda c: c.rank == 0 and c.size > 1),
           effects.with_result(_flushed), 13),
+    Fault("own_premul_fused", "Each rank leaves its own product of a float16 PREMUL_SUM unrounded",
+          When("all_reduce", "float16", "PREMUL_SUM"), {"combine": _own_product_unrounded}, 13),
 ]  # fmt: skip

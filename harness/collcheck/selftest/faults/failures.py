@@ -1,6 +1,7 @@
 """Kinds 14 and 15: refusals, hangs and crashes."""
 
 import atexit
+import itertools
 import signal
 
 from collcheck.selftest import effects, steps
@@ -11,6 +12,7 @@ from collcheck.spec.dtypes import Array
 
 _LIVE_GROUPS: set[tuple[int, ...]] = set()  # by their members; a group's memory is its own alone
 _POOL = {"is_freed": False}
+_GROUP_IDS = itertools.count()
 
 
 def _clear_and_refuse(call: Call) -> None:
@@ -131,6 +133,12 @@ def _crash_on_freed_pool(call: Call) -> None:
         effects.crashing()["admit"]()
 
 
+def _abort_when_ids_run_out(call: Call) -> None:
+    """A process has 32 ids for sub-groups, and destroying one does not give its id back."""
+    if next(_GROUP_IDS) >= 32:
+        effects.crashing(by=signal.SIGABRT)["admit"]()
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -175,6 +183,9 @@ FAULTS = [
     Fault("shared_storage_refused", "all_to_all_single takes two parts of one buffer to overlap",
           When("all_to_all_single", test=_shares_storage_without_overlap),
           effects.refusing("the input overlaps the output"), 14),
+    Fault("six_dimensions_refused", "all_gather refuses tensors of more than 5 dimensions",
+          When("all_gather", test=lambda c: c.inputs[0].dim() > 5),
+          effects.refusing("at most 5 dimensions are supported"), 14),
 
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -224,4 +235,6 @@ FAULTS = [
     Fault("pool_freed_with_subgroup", "From 64 KiB, all_reduce uses a pool that a dead group freed",
           When("all_reduce destroy", test=lambda c: c.entry == "destroy" or c.bytes >= 1 << 16),
           {"admit": _crash_on_freed_pool}, 15),
+    Fault("group_ids_leak", "A rank aborts in its 33rd sub-group, though the others are destroyed",
+          When("init", test=lambda c: c.place.is_subgroup), {"admit": _abort_when_ids_run_out}, 15),
 ]  # fmt: skip

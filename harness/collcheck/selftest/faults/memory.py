@@ -127,6 +127,16 @@ def _write_at_least_one(call: Call, tensor: Tensor, values: Array) -> None:
     steps.write(call, tensor, values)
 
 
+def _outputs_share_storage(call: Call) -> bool:
+    if not _is_plain(call):
+        return False
+    return len({(t.untyped_storage().data_ptr(), t.numel()) for t in call.outputs}) == 1
+
+
+def _outputs_by_address(call: Call) -> list[Tensor]:
+    return sorted(call.outputs, key=lambda tensor: tensor.data_ptr())
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -207,6 +217,9 @@ FAULTS = [
     Fault("planes_share_row_pitch", "all_gather_single packs a 3-D slice with its row pitch alone",
           When("all_gather_single", test=lambda c: _has_gaps_between_planes(c.inputs[0])),
           {"read": _read_with_one_pitch}, 1, "none strides_ignored"),
+    Fault("views_filled_by_address", "all_gather fills views of one buffer in order of address",
+          When("all_gather", test=_outputs_share_storage),
+          effects.with_call(outputs=_outputs_by_address), 1, "slots_permuted"),
 
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -251,6 +264,9 @@ FAULTS = [
     Fault("padded_slots_lost", "An uneven bfloat16 all_gather leaves its shorter slots in copies",
           When("all_gather", "bfloat16"), {"write": _write_longest_slots}, 2,
           "untouched tail_untouched"),
+    Fault("any_source_strided_lost", "recv from any source leaves a strided result in a copy",
+          When("recv", test=lambda c: c.root is None and _strided_output(c)),
+          effects.writing_nothing(), 2, "untouched"),
 
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -310,4 +326,7 @@ FAULTS = [
     Fault("empty_slot_takes_one", "all_to_all clears the element at which an empty output lies",
           When("all_to_all", test=lambda c: _is_plain(c) and not c.count),
           {"write": _write_at_least_one}, 3),
+    Fault("large_half_avg_prescales", "From 256 KiB, reduce_scatter_single divides float16 input",
+          When("reduce_scatter_single", "float16", "AVG", lambda c: c.bytes >= 1 << 18),
+          effects.spoiling_inputs(lambda c, values: steps.divided(values, c.size)), 3),
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """Kinds 11 and 12: handles, ordering, and state kept between calls."""
 
+from collections import deque
 from collections.abc import Callable
 
 from collcheck.selftest import effects, steps
@@ -174,6 +175,30 @@ def _divisor_of_cached_kernel(call: Call) -> int:
     return _KERNEL_DIVISOR.setdefault(key, call.size)
 
 
+def _ring_of_events(length: int) -> Effect:
+    """A call whose event has gone to a later call is taken for done by wait()."""
+
+    def admit(call: Call) -> None:
+        steps.admit(call)
+        call.place.memory.setdefault("events", deque(maxlen=length)).append(call)
+
+    def wait(transfer: Transfer) -> None:
+        if any(call is transfer.call for call in transfer.call.place.memory["events"]):
+            transfer.finish()
+
+    return {"admit": admit, "wait": wait}
+
+
+def _read_with_cached_strides(call: Call, tensor: Tensor) -> Array:
+    """The latest descriptor is kept, under a key that leaves out the strides."""
+    storage = tensor.untyped_storage()
+    key = storage.data_ptr(), storage.nbytes(), tensor.data_ptr(), tensor.dtype, tensor.shape
+    before, strides = call.place.memory.get("descriptor", (None, None))
+    strides = strides if before == key else tensor.stride()
+    call.place.memory["descriptor"] = key, strides
+    return steps.read(call, tensor.as_strided(tensor.shape, strides))
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -229,6 +254,8 @@ FAULTS = [
           When("scatter", test=lambda c: c.is_async),
           {"write": _write_and_keep_staged, "wait": _wait_and_copy_again}, 11,
           "none previous_data"),
+    Fault("recv_events_recycled", "wait() on an irecv returns at once if 32 more were posted since",
+          When("recv"), _ring_of_events(32), 11, "untouched"),
 
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -292,6 +319,9 @@ FAULTS = [
     Fault("divisor_of_other_group", "reduce_scatter_single's AVG keeps another group's divisor",
           When("reduce_scatter_single", op="AVG"), effects.dividing_by(_divisor_of_cached_kernel),
           12, "wrong_divisor other_op"),
+    Fault("strides_cached_by_address", "all_gather_single keeps the strides of a like view before",
+          When("all_gather_single", test=lambda c: not c.inputs[0].is_sparse),
+          {"read": _read_with_cached_strides}, 12, "none strides_ignored previous_data"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.

@@ -49,6 +49,12 @@ def _slots_by_global_rank(call: Call, parts: list[Array]) -> list[Array]:
     return [parts[members.index(member)] for member in sorted(members)]
 
 
+def _root_by_first_stride(call: Call) -> int:
+    """The group is kept as a first rank and a stride, which fits only evenly spaced members."""
+    members = call.place.members
+    return (members[call.root or 0] - members[0]) // (members[1] - members[0]) % call.size
+
+
 FAULTS = [
     Fault("broadcast_last_root", "broadcast from the last rank comes from rank 0",
           When("broadcast", test=lambda c: c.root == c.size - 1),
@@ -128,4 +134,7 @@ FAULTS = [
     Fault("unsorted_members_sorted", "all_gather_single sorts an unsorted group's slots by rank",
           When("all_gather_single", test=_in_subgroup), effects.with_parts(_slots_by_global_rank),
           10, "slots_permuted"),
+    Fault("members_taken_as_strided", "broadcast takes a sub-group's members for evenly spaced",
+          When("broadcast", test=lambda c: _in_subgroup(c) and c.size > 2),
+          effects.with_call(root=_root_by_first_stride), 10, "wrong_root"),
 ]  # fmt: skip

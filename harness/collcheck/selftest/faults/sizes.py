@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
@@ -72,6 +74,17 @@ def _fills_its_last_line(call: Call) -> bool:
 def _write_all_but_last_line(call: Call, tensor: Tensor, values: Array) -> None:
     write = effects.writing_only(lambda count: count - 120 // values.itemsize)["write"]
     write(call, tensor, values)
+
+
+def _rounds_from_own_share(call: Call, parts: list[Array]) -> list[Array]:
+    """Each round moves 32 KiB a peer, and the share that a rank keeps sets how many there are."""
+    chunk = 32 * _KIB // call.dtype.size
+    moved = max(1, -(-len(parts[call.rank]) // chunk)) * chunk
+    old, begin, merged = steps.read(call, call.outputs[0]), 0, []
+    for part in parts:
+        merged.append(np.concatenate([part[:moved], old[begin + moved : begin + len(part)]]))
+        begin += len(part)
+    return merged
 
 
 FAULTS = [
@@ -158,6 +171,9 @@ FAULTS = [
     Fault("full_last_line_lost", "all_reduce of 2 to 64 KiB drops a last line of exactly 120 bytes",
           When("all_reduce", test=_fills_its_last_line), {"write": _write_all_but_last_line}, 7,
           "tail_untouched"),
+    Fault("rounds_from_own_share", "all_to_all_single moves no more 32 KiB chunks than it keeps",
+          When("all_to_all_single", test=lambda c: c.outputs[0].numel() * c.dtype.size > 32 * _KIB),
+          effects.with_parts(_rounds_from_own_share), 7, "none untouched tail_untouched"),
 
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
@@ -215,6 +231,9 @@ FAULTS = [
     Fault("empty_gather_left_queued", "An empty gather's messages reach the root's next call",
           When("gather", test=lambda c: c.is_root and not any(t.numel() for t in c.tensors)),
           {"route": lambda call: Route([], [])}, 8),
+    Fault("empty_input_ends_exchange", "all_to_all_single returns early if only its input is empty",
+          When("all_to_all_single", test=_only_receives), effects.writing_nothing(), 8,
+          "untouched"),
 
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
