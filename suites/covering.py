@@ -13,7 +13,9 @@ CORE_OPS = InTurn(["SUM", "SUM", "PRODUCT", "MIN", "MAX"])
 _ONLY_OP = {"complex64": "SUM", "bool": "MAX"}
 SHORT_LENGTHS = range(1, 66)
 SMALL_SHAPES: list[Shape] = [(1,), (5,), (3, 4), (64,), (129,), (2, 3, 5), (1500,), (8209,)]
-_MANY_DIMENSIONS: list[Shape] = [(1, 1), (2, 3), (5, 1), (4, 3, 2), (7, 1, 9), (2, 3, 1, 4, 5)]
+_MANY_DIMENSIONS: list[Shape] = [
+    (1, 1), (2, 3), (5, 1), (4, 3, 2), (7, 1, 9), (2, 3, 1, 4, 5), (2, 2, 1, 3, 2, 1, 2),
+]  # fmt: skip
 
 # Where a full matrix would cost too much: a dtype of each width and kind, and most ops.
 TYPICAL = {

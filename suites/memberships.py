@@ -2,11 +2,12 @@
 
 from collcheck.spec.parcels import Members
 
-KINDS = ["contiguous", "strided", "without_rank_0", "single"]
+KINDS = ["irregular", "contiguous", "strided", "without_rank_0", "single"]
 
 
 def group_of(kind: str, ranks: int) -> Members:
     members = {
+        "irregular": [rank for rank in range(ranks) if rank != ranks - 2],
         "contiguous": range(max(ranks - 1, 1)),
         "strided": range((ranks - 1) % 2, ranks, 2),
         "without_rank_0": range(min(1, ranks - 1), ranks),

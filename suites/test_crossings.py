@@ -21,9 +21,9 @@ from .test_reductions import MAIN
 
 Trait = dict[str, Any]
 
-# Other suites cross op and dtype with shape and with data. A form fixes how its tensors lie.
+# Other suites cross op and dtype with shape and with data.
 PARTNERS = {
-    "layout": ["mode", "group", "data", "shape", "op", "dtype", "kernel"],
+    "layout": ["mode", "group", "form", "data", "shape", "op", "dtype", "kernel"],
     "mode": ["group", "form", "data", "shape", "op", "dtype", "kernel"],
     "group": ["form", "data", "shape", "op", "dtype", "kernel"],
     "form": ["data", "shape", "op", "dtype"],
@@ -33,6 +33,7 @@ PARTNERS = {
 PAIRS = [f"{first}+{second}" for first, seconds in PARTNERS.items() for second in seconds]
 SPECIALS = ["nan", "inf", "negative_zero", "subnormal", "extreme"]
 WITH_LISTS = ["all_gather", "gather", "scatter", "reduce_scatter", "all_to_all"]
+_FREE_FORMS = ("uneven", "ring", "ordered", "any_source", "many")  # others fix how tensors lie
 _LESSER = [{"layout": "step", "side": "one_entry"}, {"mode": "wait_twice"}]
 LARGE_BYTES = 1 << 20  # from one rank to one peer
 MANY_RANKS = 4  # beyond this, large tensors shrink so that a rank's total stays the same
@@ -81,6 +82,8 @@ def crossed(cell: Cell) -> list[Trait]:
     first, second = (traits(cell, axis) for axis in cell["pair"].split("+"))
     if cell["pair"].endswith(("+data", "+kernel")):
         first = [trait for trait in first if trait not in _LESSER]
+    if cell["pair"] == "layout+form":
+        first, second = first[:1], [trait for trait in second if trait["form"] in _FREE_FORMS]
     shape = (19, 67) if cell["pair"].endswith(("dtype", "kernel")) else (5, 7)  # past any vector
     return [{"shape": shape} | one | other for one in first for other in second]
 

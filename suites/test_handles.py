@@ -59,6 +59,17 @@ def test_many_calls_in_flight(world: CellWorld, cell: Cell) -> None:
     world.check(cell.cases(draw=range(count), shape=shapes, op=varied_ops(cell["collective"])))
 
 
+@cells(
+    "handles/deep",
+    where=lambda cell: cell.is_main_size and has_peers(cell) and cell.tier.name != "smoke",
+    mode=["in_flight"],
+    collective=[*CORE, "reduce_scatter_single", "all_to_all_single", "isend"],
+)
+def test_a_deep_queue_of_calls(world: CellWorld, cell: Cell) -> None:
+    """More calls than a backend's ring of events or buffers is likely to hold."""
+    world.check(cell.cases(draw=range(70), shape=(3,), root=0))
+
+
 @cells("handles", mode=["in_flight"], what=["mixed"])
 def test_different_collectives_in_flight(world: CellWorld, cell: Cell) -> None:
     names = cell.pick([name for name in WITH_HANDLES if name not in POINT_TO_POINT], 26)

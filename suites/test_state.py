@@ -27,6 +27,14 @@ def test_one_tensor_call_after_call(world: CellWorld, cell: Cell) -> None:
         world.check(cell.cases(draw=range(draws), shape=shape, reuse=True, root=root, op=op))
 
 
+@cells("state/turned", where=is_main, collective=MAIN_CALLS)
+def test_the_same_memory_with_other_strides(world: CellWorld, cell: Cell) -> None:
+    """A square tensor and its transpose have one address, shape and dtype."""
+    layouts = InTurn(["contiguous", "transposed"])
+    cases = cell.cases(draw=range(3), layout=layouts, shape=(6, 6), root=0, reuse=True)
+    world.check(cases, may_refuse=True)
+
+
 @cells("state/shrinking", where=is_main, collective=COLLECTIVES)
 def test_a_short_call_after_a_long_one(world: CellWorld, cell: Cell) -> None:
     shapes = [(20001,), (3,), (300,), (299,), (20001,), (1,)]

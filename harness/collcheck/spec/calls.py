@@ -113,7 +113,7 @@ def joined(name: str, parts: Sequence[Operand], stacked: bool = False) -> Operan
     return Operand(name, shape, [piece for part in parts for piece in part.pieces])
 
 
-def chunked(call: Call) -> Call:
+def chunked(call: Call, backwards: bool) -> Call:
     """The same call with each list's tensors as chunks of one, as from `list(whole.chunk(n))`.
 
     A call on single tensors gets its input and its output from one buffer.
@@ -123,7 +123,8 @@ def chunked(call: Call) -> Call:
     wholes = {f"{a[0].removesuffix('0')}s": a for a in invocation.args if isinstance(a, list)}
     if invocation.function.endswith("_single"):
         wholes = {"buffer": list(operands)}
-    for name, listed in wholes.items():
+    for name, in_order in wholes.items():
+        listed = in_order[::-1] if backwards else in_order
         parts = [operands.pop(each) for each in listed]
         operands[name] = joined(name, parts)
         edges = itertools.pairwise(itertools.accumulate([0, *(part.shape[0] for part in parts)]))

@@ -24,6 +24,8 @@ from collcheck.spec.messages import point_to_point
 
 _UNEVEN = ("uneven", "idle")  # an idle root has no share
 _ANY_SPLITS = (*_UNEVEN, "sink")  # as a sink, it only receives
+_SKEWED_ROWS = 2000  # beyond this, uneven shares differ by a factor as well as by a few rows
+_SKEWS = (9, 1, 2, 100, 1)
 
 
 def _share(case: Case, member: int, peer: int | None = None) -> Shape:
@@ -32,7 +34,8 @@ def _share(case: Case, member: int, peer: int | None = None) -> Shape:
         return case.shape
     if case.root in {"idle": (member, peer), "sink": (member,)}.get(case.form, ()):
         return (0, *case.shape[1:])
-    return (case.shape[0] + (member + 2 * (peer or 0) + case.root) % 5, *case.shape[1:])
+    rows, turn = case.shape[0], (member + 2 * (peer or 0) + case.root) % len(_SKEWS)
+    return (rows // (_SKEWS[turn] if rows > _SKEWED_ROWS else 1) + turn, *case.shape[1:])
 
 
 def _own_rows(seat: Seat, name: str, operand: Operand) -> Alias:
@@ -303,7 +306,7 @@ def describe(case: Case, rank: int, members: tuple[int, ...]) -> Call:
     collective = COLLECTIVES[case.collective]
     if rank in members:
         call = collective.describe(Seat(case, members.index(rank), members))
-        return chunked(call) if case.form == "chunks" else call
+        return chunked(call, backwards=bool(case.root % 2)) if case.form == "chunks" else call
     is_unusual = case.form != "plain" or case.addressing == "group"
     if is_unusual or case.collective in (*FUNCTIONAL, *POINT_TO_POINT):
         return Call([], [])  # torch promises outsiders nothing for these

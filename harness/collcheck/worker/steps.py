@@ -76,7 +76,7 @@ class _Attempt:
         if previous and previous.fits(plan, dtype):
             previous.refill(plan)
             return previous
-        return Buffer(plan, dtype, self._context.device)
+        return Buffer(plan, dtype, self._context.device, over=previous)
 
     def _read(self, call: PendingCall) -> list[Seen]:
         row_limit, replacements = self.step.row_limit, call.replacements()

@@ -25,8 +25,12 @@ class DeviceRefusalError(Exception):
 class Buffer:
     """A tensor to pass to a call, and the storage around it."""
 
-    def __init__(self, plan: TensorPlan, dtype_name: str, device: torch.device) -> None:
-        self.plan, self._dtype_name = plan, dtype_name
+    def __init__(
+        self, plan: TensorPlan, dtype_name: str, device: torch.device, over: "Buffer | None" = None
+    ) -> None:
+        """`over` lends its host memory, if that has the right size."""
+        self.plan = plan
+        self._dtype_name: str = dtype_name
         self._itemsize = DTYPES[dtype_name].size
         self._layout = LAYOUTS[plan.layout]
         # An XLA view is a copy, kept in step by further graphs: guards would test only those.
@@ -35,8 +39,10 @@ class Buffer:
         self._geometry = geometry_of(plan.shape, plan.layout, len(self._guard) // self._itemsize)
         self._owns_storage = self._geometry.is_dense and not self._geometry.offset
         shape = plan.shape if self._owns_storage else self._geometry.length
-        self._host = torch.empty(shape, dtype=torch_dtype(dtype_name))
-        self._raw = _raw(self._host)
+        self._host: torch.Tensor = torch.empty(shape, dtype=torch_dtype(dtype_name))
+        if over and (over._host.shape, over._dtype_name) == (self._host.shape, dtype_name):
+            self._host = over._host
+        self._raw: Array = _raw(self._host)
         self._write()
         self._base = self._host if device == _CPU else _moved(self._host, device)
         self.tensor = self._view(self._base)
