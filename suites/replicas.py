@@ -22,7 +22,9 @@ Findings = Iterator[tuple[object, str, str]]  # whether it holds, the rule, and 
 def plan_for(variant: str, ranks: int, seed: int) -> Plan:
     """Every product and sum of one rank stays a whole number below 256, exact even in bfloat16."""
     bits = Bits("replicas", seed, variant)
-    widths = _WIDTHS | ({"b": _OVER_THE_FIRST_BUCKET} if variant == "buckets" else {})
+    # Every rank gets the whole plan, so in a large world the wide layer shrinks.
+    wide = _OVER_THE_FIRST_BUCKET * 4 // max(ranks, 4)
+    widths = _WIDTHS | ({"b": wide} if variant == "buckets" else {})
 
     def drawn(top: int, *shape: int) -> Array:
         return bits.up_to(top, shape).astype(np.float32)

@@ -24,7 +24,8 @@ def test_the_form_gives_the_documented_result(world: CellWorld, cell: Cell) -> N
     if cell["form"] == "tagged" and world.target.behaviours.get("tags") == "ignored":
         world.skip("unsupported", "the target declares that it ignores tags")
     shapes = [(1,), (3, 2), (67,), (1030, 3), (33000,)]
-    world.check(cell.cases(shape=cell.pick(shapes, max(cell.tier.effort + 2, cell.ranks))))
+    count = max(cell.tier.effort + 2, min(cell.ranks, len(shapes)))  # the roots take turns
+    world.check(cell.cases(shape=cell.pick(shapes, count)))
 
 
 @cells("roots", where=has_peers, collective=ROOTED)

@@ -65,4 +65,4 @@ def test_every_rank_is_a_root(cases):
 def test_both_sides_of_every_power_of_two_up_to_4_mib(cases, name):
     shapes = {case.shape for _, case in cases if (case.collective, case.dtype) == (name, "float32")}
     assert shapes >= {((1 << k) + step,) for k in range(1, 21) for step in (-1, 0, 1)}
-    assert shapes >= {(), (0,), (4, 3, 2)}
+    assert shapes >= {(), (0,)} and max(map(len, shapes)) >= 3

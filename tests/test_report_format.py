@@ -1,6 +1,7 @@
 """The published schema is the code's, stored runs keep opening, and broken ones are explained."""
 
 import json
+import shutil
 from pathlib import Path
 
 import jsonschema
@@ -8,8 +9,10 @@ import pytest
 from stored_runs import assert_refused, command, copy_runs
 
 from collcheck.results.store import load_report
+from collcheck.targets.load import load_target
 
 SCHEMA = json.loads((Path(__file__).parent.parent / "docs/report.schema.json").read_text())
+RELEASED = Path(__file__).parent / "released"
 REPORT = Path("faulty/report.json")
 
 
@@ -57,3 +60,18 @@ def test_a_journal_that_is_damaged_before_its_last_line():
     journal = Path("faulty/results.jsonl")
     journal.write_bytes(journal.read_bytes().replace(b'{"type":"Checked"', b"{", 1))
     assert_refused(command("report", journal), "line 3 is damaged")
+
+
+@pytest.mark.parametrize("stored", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
+def test_what_a_release_stored_opens_whole(stored):
+    """Each folder was written by the first release of its format. Add folders, and edit none."""
+    shutil.copytree(stored, "stored")
+    report = json.loads(Path("stored/report.json").read_text())
+    stood = {r["id"]: (r["outcome"], r["message"]) for r in report["results"]}
+    assert {r.id: (r.outcome, r.message) for r in load_report(Path("stored")).results} == stood
+    assert command("report", "stored").status == 0
+    assert all(cell in Path("stored/report.html").read_text() for cell in stood)
+    assert command("diff", "stored/snapshot.toml", "stored").status == 0
+    Path("stored/report.json").unlink()
+    assert {r.id: (r.outcome, r.message) for r in load_report(Path("stored")).results} == stood
+    assert load_target("stored/target.toml").known_defects

@@ -85,6 +85,9 @@ FAILURES = [
     ("stale_staging_buffer", "state/reused/scatter/ranks=3", "def call_2", "output holds"),
     ("sequence_number_wraps", "movement/broadcast/int32/ranks=2", "ROUNDS", "holds [99"),
     ("barrier_only_holds_zero", "barrier/barrier/sync/ranks=3", "", "left the barrier"),
+    ("refusal_idles_all_to_all", "movement/all_to_all/int16/ranks=2", "def call_2", "0 holds"),
+    ("second_wait_copies_again", "handles/overwrite/scatter/float32/ranks=3", "", "undid"),
+    ("unsorted_members_sorted", "groups/unsorted/all_gather_single/ranks=3", "sort_ranks", "holds"),
 ]  # fmt: skip
 
 

@@ -1,0 +1,18 @@
+"""A stand-in for a call that spoils the world: after some gathers, the others write nothing."""
+
+import torch
+import torch.distributed as dist
+
+_gather = dist.gather
+_spoilers = set()
+
+
+def gather(tensor, gather_list=None, **keywords):
+    if tensor.dtype in (torch.int8, torch.int64):
+        _spoilers.add(tensor.dtype)
+    elif _spoilers:
+        return None
+    return _gather(tensor, gather_list, **keywords)
+
+
+dist.gather = gather
