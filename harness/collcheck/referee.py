@@ -97,17 +97,25 @@ class Referee:
             return
         futile = self._supervisor.futile_canaries.setdefault(self._size, set())
         canaries = [each for each in canaries_after(case, self._size) if each not in futile]
-        for canary, failure in self._failures_among(canaries).items():
+        for canary, (trial, result, breaches) in self._failures_among(canaries).items():
             if self._failures_among([canary]):
                 futile.add(canary)
+            elif breaches and case and canary not in self._failures_among([case, canary]):
+                self._tally.add(breaches)  # a wrong result in which the refusal had no part
+                self._witness(trial, result, breaches)
             else:
+                failure = breaches[0].message if breaches else _failure_of(result)
                 message = f"after {raised.summary}\nthe next {canary.collective} failed: {failure}"
                 self._tally.add([Breach("error", "refusal.recovers", message, case)])
 
-    def _failures_among(self, canaries: Sequence[Case]) -> dict[Case, str]:
+    def _failures_among(self, cases: Sequence[Case]) -> dict[Case, Judged]:
         """A failure costs the world, so that the next try is in a fresh one."""
-        told = {trial.case: _failure_of(trial, result) for trial, result in self._stream(canaries)}
-        failures = {canary: failure for canary, failure in told.items() if failure}
+        failures = {}
+        for trial, result in self._stream(cases):
+            if isinstance(result, WorldLostError) or _raised(result):
+                failures[trial.case] = Judged(trial, result, None)
+            elif breaches := judge(trial, [record for record in result if record]):
+                failures[trial.case] = Judged(trial, result, breaches)
         if failures:
             self._supervisor.discard()
         return failures
@@ -151,13 +159,10 @@ class Referee:
                 self._tally.skip("not_run", f"too little memory: needs {needed / 2**30:.1f} GiB")
 
 
-def _failure_of(trial: Trial, result: Records | WorldLostError) -> str | None:
+def _failure_of(result: Records | WorldLostError) -> str:
     if isinstance(result, WorldLostError):
         return str(result)
-    if raised := _raised(result):
-        return next(iter(raised.values())).summary
-    breaches = judge(trial, [record for record in result if record])
-    return breaches[0].message if breaches else None
+    return next(iter(_raised(result).values())).summary
 
 
 def _raised(records: Records) -> dict[int, Raised]:
