@@ -326,7 +326,7 @@ FAULTS = [
 
 # Too rare for any tier to promise: these are for a soak run to find.
 SOAK_FAULTS = [
-    Fault("bit_flip_in_10000", "One call in 10,000 flips a bit of its result",
+    Fault("bit_flip_in_10000", "One all_* call in 10,000 flips a bit of its result",
           When(test=lambda c: c.entry.startswith("all_") and c.count, every=10_000),
           effects.flipping_a_bit(bit=6), 12, INEXPLICABLE),
 ]  # fmt: skip
