@@ -109,13 +109,12 @@ def reduce_once_and_destroy(rank: int, members: Members) -> None:
 def test_groups_made_and_destroyed_many_times(world: CellWorld, cell: Cell) -> None:
     """A new group inherits nothing from a dead one, and the world outlives them all."""
     kinds = [*distinct_groups(cell.ranks), tuple(range(cell.ranks))]
-    count = 12 if cell.tier.name == "smoke" else 24
     long_call = cell.cases(collective="all_reduce", shape=(LONG,))
     try:
         world.check(long_call)
         check_new_groups(world, kinds, destroys=False)  # each later group has a living twin
-        for salt in range(cell.tier.effort):
-            check_new_groups(world, cell.pick(kinds, count, str(salt)), destroys=True)
+        for salt in range(3 * cell.tier.effort - 2):
+            check_new_groups(world, cell.pick(kinds, 12, str(salt)), destroys=True)
         world.attempt(reduce_once_and_destroy, kinds[0])
         world.check(cell.cases(collective="all_reduce") + long_call)
         if cell.tier.name != "smoke":  # an orderly exit takes a second

@@ -28,7 +28,7 @@ class Buffer:
     def __init__(
         self, plan: TensorPlan, dtype_name: str, device: torch.device, over: "Buffer | None" = None
     ) -> None:
-        """`over` lends its host memory, if that has the right size."""
+        """`over` lends its memory, if that has the right size."""
         self.plan = plan
         self._dtype_name: str = dtype_name
         self._itemsize = DTYPES[dtype_name].size
@@ -44,7 +44,10 @@ class Buffer:
             self._host = over._host
         self._raw: Array = _raw(self._host)
         self._write()
-        self._base = self._host if device == _CPU else _moved(self._host, device)
+        self._base: torch.Tensor = self._host
+        if device != _CPU:
+            lender = over if over and over._host is self._host else None
+            self._base = lender._base.copy_(self._host) if lender else _moved(self._host, device)
         self.tensor = self._view(self._base)
         if plan.layout == "sparse_coo":
             self.tensor = self.tensor.to_sparse(1)
