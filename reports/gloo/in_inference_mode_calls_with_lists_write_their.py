@@ -1,0 +1,114 @@
+# Written by `collcheck repro`.
+#
+# ERROR  layouts/all_gather/inference_mode/all/float32/ranks=3
+# Backend: gloo on cpu, torch 2.1.2.post4
+# Rule refusal.clean: A rank that refuses a call leaves its tensors unchanged.
+# Seen:
+#   the call raised on ranks 0, 1 and left `output0` changed: RuntimeError: Inplace update to
+#   inference tensor outside InferenceMode is not allowed.You can make a clone to get a normal
+#   tensor before doing inplace update.See https://github.com/pytorch/rfcs/pull/17 for more details.
+#            `output0`[0]
+#   before   -2.8721846e+22
+#   after    1.0
+#
+# Run it with python. It needs only torch and the backend.
+# It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
+import faulthandler
+import os
+import sys
+import tempfile
+import time
+
+for name, value in {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "MASTER_ADDR": "127.0.0.1",
+    "OMP_NUM_THREADS": "1",
+    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
+}.items():
+    os.environ.setdefault(name, value)
+
+import torch
+import torch.distributed as dist
+import torch.multiprocessing as mp
+
+RANKS = 2
+DEADLINE = 30  # seconds; a rank that takes longer has hung
+
+
+@torch.inference_mode()
+def check(rank, device, store):
+    if rank == 0:
+        input = torch.tensor([1.0, 2.0], dtype=torch.float32).to(device)
+    if rank == 1:
+        input = torch.tensor([11.0, 12.0], dtype=torch.float32).to(device)
+    output0 = torch.tensor([99.0, 99.0], dtype=torch.float32).to(device)
+    output1 = torch.tensor([99.0, 99.0], dtype=torch.float32).to(device)
+    try:
+        dist.all_gather([output0, output1], input)
+    except Exception as error:
+        print(f"rank {rank}: refused, which a backend may do: {error!r}")
+        if rank == 0:
+            expect("input", input, torch.tensor([1.0, 2.0], dtype=torch.float32))
+        if rank == 1:
+            expect("input", input, torch.tensor([11.0, 12.0], dtype=torch.float32))
+        expect("output0", output0, torch.tensor([99.0, 99.0], dtype=torch.float32))
+        expect("output1", output1, torch.tensor([99.0, 99.0], dtype=torch.float32))
+        return
+    if rank == 0:
+        expect("input", input, torch.tensor([1.0, 2.0], dtype=torch.float32))
+    if rank == 1:
+        expect("input", input, torch.tensor([11.0, 12.0], dtype=torch.float32))
+    expect("output0", output0, torch.tensor([1.0, 2.0], dtype=torch.float32))
+    expect("output1", output1, torch.tensor([11.0, 12.0], dtype=torch.float32))
+
+
+def require(holds, otherwise):
+    if not holds:
+        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
+
+
+def flat(tensor):
+    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
+    if values.dtype == torch.bool:
+        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
+    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
+
+
+def expect(name, tensor, wanted):
+    """The same bits."""
+    found = tensor.dtype, tensor.shape
+    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
+    actual, wanted = flat(tensor), flat(wanted)
+    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
+        at = int(byte) // actual.element_size()
+        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
+        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
+
+
+def run(rank, folder):
+    faulthandler.enable()
+    faulthandler.dump_traceback_later(60, exit=True)
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS))
+    device = torch.device("cpu")
+    store = dist.FileStore(os.path.join(folder, "store"), RANKS)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
+    faulthandler.dump_traceback_later(DEADLINE, exit=True)
+    check(rank, device, store)
+    # Give the peers a moment, lest they take this rank's leaving for an error.
+    store.add("done", 1)
+    for _ in range(100):
+        time.sleep(0.01 * (store.add("done", 0) < RANKS))
+    faulthandler.dump_traceback_later(60, exit=True)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            mp.start_processes(run, (folder,), RANKS, start_method="fork")
+        except mp.ProcessExitedException as error:
+            sys.exit(f"FAILED: {error}")
+        except mp.ProcessRaisedException as error:
+            print(error, file=sys.stderr)
+            sys.exit(2)
+    print("passed")

@@ -1,0 +1,111 @@
+# Written by `collcheck repro`.
+#
+# CRASH  forms/reduce_scatter_single/stacked/float32/SUM/ranks=3
+# Backend: gloo on cpu, torch 2.6.0
+# Rule call.survives: No call ends a rank's process.
+# Seen:
+#   rank 1 was killed by SIGABRT
+#     [rank1]:[F1225 13:21:21.402164450 ProcessGroupGloo.cpp:1979] Check failed: outputShape[0] * worldSize == inputShape[0] (4 vs. 2)
+#     Fatal Python error: Aborted
+#
+# Run it with python. It needs only torch and the backend.
+# It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
+import faulthandler
+import os
+import sys
+import tempfile
+import time
+
+for name, value in {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "MASTER_ADDR": "127.0.0.1",
+    "OMP_NUM_THREADS": "1",
+    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
+}.items():
+    os.environ.setdefault(name, value)
+
+import torch
+import torch.distributed as dist
+import torch.multiprocessing as mp
+
+RANKS = 2
+DEADLINE = 30  # seconds; a rank that takes longer has hung
+
+
+def check(rank, device, store):
+    if rank == 0:
+        input = torch.tensor([[1.0, 2.0], [2.0, 3.0]], dtype=torch.float32).to(device)
+    if rank == 1:
+        input = torch.tensor([[11.0, 12.0], [12.0, 13.0]],
+            dtype=torch.float32).to(device)
+    output = torch.tensor([99.0, 99.0], dtype=torch.float32).to(device)
+    try:
+        either(dist, "reduce_scatter_single", "reduce_scatter_tensor")(output, input,
+            op=dist.ReduceOp.SUM)
+    except Exception as error:
+        print(f"rank {rank}: refused, which a backend may do: {error!r}")
+        return
+    if rank == 0:
+        expect("input", input, torch.tensor([[1.0, 2.0], [2.0, 3.0]],
+            dtype=torch.float32))
+        expect("output", output, torch.tensor([12.0, 14.0], dtype=torch.float32))
+    if rank == 1:
+        expect("input", input, torch.tensor([[11.0, 12.0], [12.0, 13.0]],
+            dtype=torch.float32))
+        expect("output", output, torch.tensor([14.0, 16.0], dtype=torch.float32))
+
+
+def either(module, name, older_name):
+    return getattr(module, name, None) or getattr(module, older_name)
+
+
+def require(holds, otherwise):
+    if not holds:
+        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
+
+
+def flat(tensor):
+    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
+    if values.dtype == torch.bool:
+        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
+    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
+
+
+def expect(name, tensor, wanted):
+    """The same bits."""
+    found = tensor.dtype, tensor.shape
+    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
+    actual, wanted = flat(tensor), flat(wanted)
+    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
+        at = int(byte) // actual.element_size()
+        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
+        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
+
+
+def run(rank, folder):
+    faulthandler.enable()
+    faulthandler.dump_traceback_later(60, exit=True)
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS))
+    device = torch.device("cpu")
+    store = dist.FileStore(os.path.join(folder, "store"), RANKS)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
+    faulthandler.dump_traceback_later(DEADLINE, exit=True)
+    check(rank, device, store)
+    # Give the peers a moment, lest they take this rank's leaving for an error.
+    store.add("done", 1)
+    for _ in range(100):
+        time.sleep(0.01 * (store.add("done", 0) < RANKS))
+    faulthandler.dump_traceback_later(60, exit=True)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            mp.start_processes(run, (folder,), RANKS, start_method="fork")
+        except mp.ProcessExitedException as error:
+            sys.exit(f"FAILED: {error}")
+        except mp.ProcessRaisedException as error:
+            print(error, file=sys.stderr)
+            sys.exit(2)
+    print("passed")
