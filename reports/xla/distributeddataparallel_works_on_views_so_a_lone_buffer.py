@@ -1,0 +1,23 @@
+# Written by `collcheck repro`.
+#
+# WRONG  training/ddp/plain/ranks=3
+# Backend: xla on CPU, torch 2.9.1
+# Rule ddp.construction: Once wrapped, every replica holds rank 0's parameters and buffers.
+# Seen:
+#   once wrapped, rank 1 lacks rank 0's count
+#
+# This failure could not be put into a script that needs only torch, so this one runs the cell.
+# It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
+import subprocess
+import sys
+import tempfile
+
+with tempfile.TemporaryDirectory() as folder:
+    command = [sys.executable, "-m", "collcheck", "run", "--no-known-defects", "-n", "0"]
+    command.append("--select=training/ddp/plain/ranks=3")
+    command.append("--target=xla")
+    command.append("--ranks=3")
+    command.append("--tier=smoke")
+    command.append("--seed=0")
+    command.append("--case-timeout=30")
+    sys.exit(subprocess.call([*command, "--out", folder]))
