@@ -8,6 +8,7 @@ from collcheck.spec.dtypes import Array
 from collcheck.spec.records import Folded, Image
 
 _CHUNK_BYTES = 1 << 18  # compared at once, so that the temporary stays in cache
+_TILE_BYTES = 1 << 15
 
 
 def fill(raw: Array, block: bytes) -> None:
@@ -24,6 +25,8 @@ def fold(raw: Array, period: int, row_limit: int | None) -> Image:
     """The image of a uint8 array. It loses nothing, unless it says that it is cut."""
     if len(raw) <= period:
         return raw.tobytes()
+    if _repeats_its_start(raw.data, period):
+        return raw[:period].tobytes()
     starts = [0]
     chunk = max(_CHUNK_BYTES // period, 1) * period
     for begin in range(period, len(raw), chunk):
@@ -34,11 +37,15 @@ def fold(raw: Array, period: int, row_limit: int | None) -> Image:
             starts += (begin // period + np.flatnonzero(rows)).tolist()
         if row_limit and len(starts) > row_limit:
             break
-    if len(starts) == 1:
-        return raw[:period].tobytes()
     kept = starts[:row_limit]
     kept_rows = [raw[start * period : (start + 1) * period].tobytes() for start in kept]
     return Folded(kept, kept_rows, is_cut=len(kept) < len(starts))
+
+
+def _repeats_its_start(data: memoryview, period: int) -> bool:
+    """The usual case. `startswith` compares several times faster than NumPy."""
+    rows = data[:period].tobytes() * max(min(len(data), _TILE_BYTES) // period, 1)
+    return all(rows.startswith(data[at : at + len(rows)]) for at in range(0, len(data), len(rows)))
 
 
 def runs(image: Image, size: int) -> Iterator[tuple[int, int, bytes]]:

@@ -10,9 +10,9 @@ from collcheck.oracle.bits import Bits
 from collcheck.oracle.pools import PERIOD, WINDOWS, Leeway, Pool, drawn_pool, pool_of
 from collcheck.spec.calls import KEPT, REDUCED, UNSPECIFIED, Operand, Piece
 from collcheck.spec.cases import Case
-from collcheck.spec.collectives import describe
-from collcheck.spec.dtypes import DTYPES, Array, DType
-from collcheck.spec.records import GUARD_BYTES, Seen, Step, TensorPlan
+from collcheck.spec.collectives import calls_of
+from collcheck.spec.dtypes import DTYPES, DType
+from collcheck.spec.records import GUARD_BYTES, Image, Seen, Step, TensorPlan
 
 _SLOT_STEP = 577  # columns between the windows of consecutive slots
 _ROW_LIMIT = 64
@@ -27,7 +27,7 @@ class Trial:
         self.members = case.members(world_size)
         self.declared = declared
         self.pool = self._pool(seed)
-        self.calls = [describe(case, rank, self.members) for rank in range(world_size)]
+        self.calls = calls_of(case, world_size)
         self._first_column = case.digest
         # An expanded tensor can hold only one value along its last dimension.
         self._period = 1 if case.layout == "expanded" else self.pool.period
@@ -76,7 +76,8 @@ class Trial:
 
     def _plan(self, rank: int, index: int, operand: Operand) -> tuple[TensorPlan, Seen]:
         case, itemsize = self.case, self.dtype.size
-        before, after, sizes = [], [], []
+        before, sizes = [], []
+        after: list[Image] = []
         for piece in operand.pieces:
             is_unchanged = piece.origin in (KEPT, UNSPECIFIED)
             result = None if is_unchanged else self._block(piece.origin, piece)
@@ -87,33 +88,32 @@ class Trial:
             before.append(block)
             after.append(block if result is None else result)
             sizes.append(piece.size * itemsize)
-        layout = self._layout(rank, operand)
+        layout = case.layout if case.side == "all" else self._layout(rank, operand)
         has_guard = case.guarded and not operand.returned and layout != "sparse_coo"
         guard = _guard(self.dtype, rank, index % 4) if has_guard else b""
         plan = TensorPlan(
             operand.name, operand.shape, layout, before, sizes, guard, operand.returned
         )
-        return plan, Seen(list(after), guard)
+        return plan, Seen(after, guard)
 
     def _block(self, origin: int, piece: Piece) -> bytes:
         key = (origin, piece.slot, piece.size)
-        if key not in self._blocks:
+        if (block := self._blocks.get(key)) is None:
             row = self.pool.expected if origin == REDUCED else self.pool.inputs[origin]
-            self._blocks[key] = row[self.window(piece)].tobytes()
-        return self._blocks[key]
+            block = self._blocks[key] = row[self.window(piece)].tobytes()
+        return block
 
     def _filler(self, piece: Piece, result: bytes | None) -> bytes:
         length = min(piece.size, self._period)
         if self.dtype.size == 1 and result and self.case.fill == "finite":
             # So few values exist that a random filler would often be the right answer.
             return result.translate(_other_bytes(self.dtype))
-        return _filler(self.dtype, self.case.fill, max(self._period, PERIOD))[:length].tobytes()
+        filler = _filler(self.dtype, self.case.fill, max(self._period, PERIOD))
+        return filler[: length * self.dtype.size]
 
     def _layout(self, rank: int, operand: Operand) -> str:
         side = self.case.side
-        if side == "all":
-            applies = True
-        elif side == "one_rank":
+        if side == "one_rank":
             applies = rank == self.members[self.case.root]
         elif side == "one_entry":
             applies = operand.name.endswith("1")  # the entries of a list are numbered from 0
@@ -132,12 +132,12 @@ def _guard(dtype: DType, rank: int, operand: int) -> bytes:
 
 
 @lru_cache(maxsize=128)
-def _filler(dtype: DType, fill: str, length: int) -> Array:
+def _filler(dtype: DType, fill: str, length: int) -> bytes:
     if fill == "nan":
         parts = length * dtype.size // dtype.real.size
         values = np.resize([np.nan, np.inf, -np.inf], parts)
-        return values.astype(dtype.real.numpy).view(dtype.numpy)
-    return np.asarray(inputs.distinct(Bits("filler"), dtype, (1, length))[0])
+        return values.astype(dtype.real.numpy).tobytes()
+    return inputs.distinct(Bits("filler"), dtype, (1, length)).tobytes()
 
 
 @lru_cache

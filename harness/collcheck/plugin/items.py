@@ -23,7 +23,7 @@ class CellItem(pytest.Item):
     def __init__(self, *, target: str, cell: Cell, check: Check, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.target, self.cell, self._check = target, cell, check
-        self.is_last_of_its_world = True
+        self.is_last_of_its_world = False
         self._entries: list[Entry] = []
 
     @property

@@ -18,6 +18,7 @@ from collcheck.plugin.catalogue import cells_of, grid_of, place_of
 from collcheck.plugin.choice import parallel_workers
 from collcheck.plugin.items import RUNNER, CellItem, label_of
 from collcheck.plugin.options import OPTIONS
+from collcheck.plugin.protocol import run_and_report, takes_one_report
 from collcheck.plugin.recorder import Recorder
 from collcheck.plugin.request import Request, read_request
 from collcheck.plugin.runner import Runner
@@ -30,6 +31,8 @@ from collcheck.world import World
 
 _REQUEST = pytest.StashKey[Request]()
 _RANKS = pytest.StashKey[ExitStack]()
+_ONE_REPORT = pytest.StashKey[bool]()
+_ALLOCATIONS_PER_COLLECTION = 20_000
 _ACTIONS = {"value": "store", "repeated": "append", "switch": "store_true"}
 
 
@@ -111,6 +114,7 @@ def _die_with_parent(parent: int) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["collcheck"] = msgspec.json.encode(_request(node.config))
+    node.workerinput["collcheck_one_report"] = takes_one_report(node.config)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -140,13 +144,27 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             else (-1,)
         )
     )
-    gc.freeze()  # thousands of items would be visited by every later collection
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    config, cells = session.config, [item for item in session.items if isinstance(item, CellItem)]
+    for item in {item.world_key: item for item in cells}.values():
+        item.is_last_of_its_world = True
+    handed = getattr(config, "workerinput", None)
+    is_allowed = handed["collcheck_one_report"] if handed else takes_one_report(config)
+    config.stash[_ONE_REPORT] = is_allowed and len(cells) == len(session.items)
+    if cells:
+        gc.freeze()  # thousands of items would be visited by every later collection
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> None:
-    if isinstance(item, CellItem) and isinstance(nextitem, CellItem):
-        item.is_last_of_its_world = item.world_key != nextitem.world_key
+def pytest_runtest_protocol(item: pytest.Item) -> bool | None:
+    is_marked = any(item.iter_markers())  # a mark such as `skip` acts in the set-up
+    if is_marked or not isinstance(item, CellItem) or not item.config.stash[_ONE_REPORT]:
+        return None
+    run_and_report(item)
+    return True
 
 
 @pytest.hookimpl(wrapper=True)

@@ -13,9 +13,12 @@ import traceback
 from contextlib import suppress
 
 from collcheck.ranks.children import Children
+from collcheck.ranks.pages import collapse_heap
 from collcheck.ranks.requests import Inspect, Kill, Launch, Preload, Process, Request, State
 from collcheck.worker import hosted, placeholder, rank
 from collcheck.worker.channel import Channel
+
+_MANY_WORLDS = 20  # a run that has needed these will need enough more to repay huge pages
 
 
 def main() -> None:
@@ -30,13 +33,16 @@ def main() -> None:
 
 def serve(channel: Channel[Request]) -> Process | None:
     """Returns None when the supervisor is gone, and in a new child what it is to be."""
-    children = Children()
+    children, worlds = Children(), 0
     with suppress(EOFError, ConnectionError):
         while True:
             request, state = channel.receive(), State()
             if isinstance(request, Preload):
                 state.error = _preload(request.module)
             elif isinstance(request, Launch):
+                worlds += 1
+                if worlds == _MANY_WORLDS:
+                    collapse_heap()
                 for process in request.processes:
                     if children.fork(process):
                         return process
@@ -51,14 +57,17 @@ def serve(channel: Channel[Request]) -> Process | None:
 
 
 def _preload(module: str) -> str:
+    gc.disable()  # an import makes many objects and little garbage
     try:
         importlib.import_module(module)
     except Exception as error:
         traceback.print_exc()
         cause = f" ({error.__cause__!r})" if error.__cause__ else ""
         return f"{type(error).__name__}: {error}{cause}"
-    # Frozen objects are never visited again, so the children keep sharing their pages.
-    gc.freeze()
+    finally:
+        # Frozen objects are never visited again, so the children keep sharing their pages.
+        gc.freeze()
+        gc.enable()
     return ""
 
 

@@ -1,7 +1,8 @@
 """One description per collective: what each member passes, and what it must hold afterwards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from collcheck.spec.calls import (
@@ -25,6 +26,7 @@ from collcheck.spec.messages import point_to_point
 _UNEVEN = ("uneven", "idle")  # an idle root has no share
 _ANY_SPLITS = (*_UNEVEN, "sink")  # as a sink, it only receives
 _SKEWED_ROWS = 2000  # beyond this, uneven shares differ by a factor as well as by a few rows
+_SMALL_WORLD = 4
 _SKEWS = (9, 1, 2, 100, 1)
 
 
@@ -301,7 +303,32 @@ COLLECTIVE_SPELLINGS = {
 }
 
 
-def describe(case: Case, rank: int, members: tuple[int, ...]) -> Call:
+def calls_of(case: Case, world_size: int) -> Sequence[Call]:
+    """Each rank's call. Cases that differ only in their tensors' contents share the result."""
+    is_rootless = case.form == "plain" and not COLLECTIVES[case.collective].rooted
+    outline = Case(
+        case.collective,
+        op=case.op and "SUM",
+        shape=case.shape,
+        form=case.form,
+        root=0 if is_rootless else case.root,
+        group=case.group,
+        addressing=case.addressing,
+        mode="sync" if case.mode == "sync" else "async",
+    )
+    # A large world's calls have ranks x ranks operands, too many to keep.
+    return (_kept_calls if world_size <= _SMALL_WORLD else _calls)(outline, world_size)
+
+
+def _calls(case: Case, world_size: int) -> Sequence[Call]:
+    members = case.members(world_size)
+    return [_describe(case, rank, members) for rank in range(world_size)]
+
+
+_kept_calls = lru_cache(maxsize=2048)(_calls)
+
+
+def _describe(case: Case, rank: int, members: tuple[int, ...]) -> Call:
     """The call that a rank makes for a case, whether it is in the case's group or not."""
     collective = COLLECTIVES[case.collective]
     if rank in members:

@@ -20,7 +20,7 @@ class Folded(msgspec.Struct, array_like=True, frozen=True):
 Image = bytes | Folded
 
 
-class TensorPlan(msgspec.Struct, array_like=True):
+class TensorPlan(msgspec.Struct, array_like=True, gc=False):
     name: str
     shape: Shape
     layout: str
@@ -39,7 +39,7 @@ class Step(msgspec.Struct, array_like=True):
     row_limit: int | None
 
 
-class Seen(msgspec.Struct, array_like=True):
+class Seen(msgspec.Struct, array_like=True, gc=False):
     """A tensor after the call."""
 
     pieces: list[Image]

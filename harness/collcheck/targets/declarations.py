@@ -15,6 +15,8 @@ from collcheck.spec.cells import Cell
 from collcheck.spec.ops import meaning
 from collcheck.spec.outcomes import Breach
 
+_AXES = {axis: f"{axis}s" for axis in ("collective", "dtype", "op", "layout", "side", "form")}
+
 
 class Scope(msgspec.Struct, kw_only=True, omit_defaults=True):
     """Some cells or cases, on some versions. An empty list leaves its axis open."""
@@ -38,19 +40,16 @@ class Scope(msgspec.Struct, kw_only=True, omit_defaults=True):
         return is_on_device and _in_range(environment.get("torch", ""), self.torch)
 
     def covers(self, cell: Cell, case: Case | None) -> bool:
-        axes = {
-            "collective": self.collectives,
-            "dtype": self.dtypes,
-            "op": self.ops,
-            "layout": self.layouts,
-            "side": self.sides,
-            "form": self.forms,
-        }
-        for axis, listed in axes.items():
-            value = getattr(case, axis) if case else cell[axis]
-            # Listing ops does not rule out the collectives that take none.
-            if listed and value not in listed and not (axis == "op" and value is None):
-                return False
+        for axis, key in _AXES.items():
+            if listed := getattr(self, key):
+                value = getattr(case, axis) if case else cell[axis]
+                # Listing ops does not rule out the collectives that take none.
+                if value not in listed and not (axis == "op" and value is None):
+                    return False
+        return self.reaches(cell)
+
+    def reaches(self, cell: Cell) -> bool:
+        """Whether any case of the cell could be covered."""
         if self.ranks and cell.ranks not in self.ranks:
             return False
         return not self.cells or any(patterns.matches(glob, cell.id) for glob in self.cells)

@@ -40,11 +40,13 @@ class Channel(Generic[Incoming]):
             chunk = b""
         if not chunk:
             raise EOFError
-        partial = self._partial
+        partial, at = self._partial, 0
         partial += chunk
-        while len(partial) >= _LENGTH.size:
-            end = _LENGTH.size + _LENGTH.unpack_from(partial)[0]
-            if len(partial) < end:
-                break
-            self.inbox.append(self._decoder.decode(partial[_LENGTH.size : end]))
-            del partial[:end]
+        with memoryview(partial) as view:
+            while (begin := at + _LENGTH.size) <= len(view):
+                end = begin + _LENGTH.unpack_from(view, at)[0]
+                if len(view) < end:
+                    break
+                self.inbox.append(self._decoder.decode(view[begin:end]))
+                at = end
+        del partial[:at]

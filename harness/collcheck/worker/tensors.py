@@ -16,6 +16,7 @@ from collcheck.worker.context import torch_dtype
 
 _CPU = torch.device("cpu")
 _END_BYTES = GUARD_BYTES // 2
+_NUMPY_DTYPES = {name for name in DTYPES if not name.startswith(("bfloat", "float8", "uint"))}
 
 
 class DeviceRefusalError(Exception):
@@ -33,19 +34,23 @@ class Buffer:
         self._dtype_name: str = dtype_name
         self._itemsize = DTYPES[dtype_name].size
         self._layout = LAYOUTS[plan.layout]
+        is_on_host = device == _CPU
+        self._is_xla = not is_on_host and device.type == "xla"
         # An XLA view is a copy, kept in step by further graphs: guards would test only those.
         is_plain = self._layout.strides is row_major and not self._layout.offset
-        self._guard = b"" if is_plain and device.type == "xla" else plan.guard
+        self._guard = b"" if is_plain and self._is_xla else plan.guard
         self._geometry = geometry_of(plan.shape, plan.layout, len(self._guard) // self._itemsize)
         self._owns_storage = self._geometry.is_dense and not self._geometry.offset
         shape = plan.shape if self._owns_storage else self._geometry.length
         self._host: torch.Tensor = torch.empty(shape, dtype=torch_dtype(dtype_name))
         if over and (over._host.shape, over._dtype_name) == (self._host.shape, dtype_name):
             self._host = over._host
-        self._raw: Array = _raw(self._host)
+        # NumPy reinterprets the types that it knows several times faster than torch.
+        is_quick = dtype_name in _NUMPY_DTYPES and not self._owns_storage
+        self._raw: Array = self._host.numpy().view(np.uint8) if is_quick else _raw(self._host)
         self._write()
         self._base: torch.Tensor = self._host
-        if device != _CPU:
+        if not is_on_host:
             lender = over if over and over._host is self._host else None
             self._base = lender._base.copy_(self._host) if lender else _moved(self._host, device)
         self.tensor = self._view(self._base)
@@ -53,7 +58,9 @@ class Buffer:
             self.tensor = self.tensor.to_sparse(1)
         if self._layout.requires_grad:
             self.tensor = self.tensor.detach().requires_grad_()
-        self._traits = _traits(self.tensor)
+        is_hidden = self._is_xla or plan.layout == "sparse_coo"
+        self._shows_storage = type(self.tensor) is torch.Tensor and not is_hidden
+        self._traits = _traits(self.tensor, self._shows_storage)
 
     def fits(self, plan: TensorPlan, dtype_name: str) -> bool:
         mine = (self.plan.shape, self.plan.layout, self.plan.guard, self._dtype_name)
@@ -67,11 +74,12 @@ class Buffer:
 
     def read(self, row_limit: int | None) -> Seen:
         """This spoils the host's copy of the values, so it is the last use until a refill."""
-        traits, is_on_host = _traits(self.tensor), self._base is self._host
+        traits, is_on_host = _traits(self.tensor, self._shows_storage), self._base is self._host
         changed = "" if traits == self._traits else _differences(self._traits, traits)
-        if is_on_host and self._geometry.is_dense and not changed and not self.tensor.is_sparse:
-            begin = self._geometry.offset * self._itemsize
-            pieces = _folded(self._raw[begin:], self.plan, row_limit)
+        if is_on_host and self._geometry.is_dense and not changed and self._shows_storage:
+            pieces = _folded(
+                self._raw, self.plan, row_limit, self._geometry.offset * self._itemsize
+            )
         else:
             pieces = read_values(self.tensor, self.plan, row_limit)
         if not self._guard:
@@ -95,7 +103,7 @@ class Buffer:
 
     def _is_parted_from_base(self, pieces: list[Image], row_limit: int | None) -> bool:
         """Only where views are emulated can a result reach a view and not its base."""
-        can_part = _is_xla(self.tensor) and self.plan.layout != "expanded"
+        can_part = self._is_xla and self.plan.layout != "expanded"
         return can_part and pieces != read_values(self._view(self._host), self.plan, row_limit)
 
     def _write(self) -> None:
@@ -106,7 +114,7 @@ class Buffer:
             if self._guard:
                 raw = self._raw.data
                 raw[:begin] = raw[begin + size :] = self._guard
-            _fill_pieces(self._raw[begin:], plan)
+            _fill_pieces(self._raw, plan, begin)
             return
         fill(self._raw, plan.guard or b"\0")
         values = np.empty(size, np.uint8)
@@ -120,7 +128,7 @@ class Buffer:
         """The buffer with the tensor's own elements masked by guard bytes."""
         raw = self._raw
         if self._geometry.is_dense and self._geometry.offset * self._itemsize == GUARD_BYTES:
-            before, after = raw.data[:GUARD_BYTES].tobytes(), raw.data[-GUARD_BYTES:].tobytes()
+            before, after = raw[:GUARD_BYTES].tobytes(), raw[-GUARD_BYTES:].tobytes()
             if before == after:
                 return before
             return fold(np.frombuffer(before + after, np.uint8), GUARD_BYTES, None)
@@ -135,15 +143,11 @@ class Buffer:
     def _view(self, base: torch.Tensor) -> torch.Tensor:
         if self._owns_storage:
             return base
-        carve = _sliced if _is_xla(base) else torch.as_strided
+        carve = _sliced if self._is_xla and base is not self._host else torch.as_strided
         view = carve(base, self.plan.shape, self._geometry.strides, self._geometry.offset)
         if self._layout.lazy_bit == "conj":
             return view.conj()
         return torch._neg_view(view) if self._layout.lazy_bit == "neg" else view
-
-
-def _is_xla(tensor: torch.Tensor) -> bool:
-    return bool(tensor.is_xla)  # type: ignore[attr-defined]
 
 
 def _sliced(base: torch.Tensor, shape: Shape, strides: Shape, offset: int) -> torch.Tensor:
@@ -173,7 +177,7 @@ def read_returned(
     tensor: torch.Tensor, plan: TensorPlan, like: torch.Tensor, row_limit: int | None
 ) -> Seen:
     """A tensor that the call made, which must have the dtype and device of its input."""
-    changed = _differences((plan.shape, *_traits(like)[1:3]), _traits(tensor)[:3])
+    changed = _differences((plan.shape, *_traits(like)[1:]), _traits(tensor))
     return Seen(read_values(tensor, plan, row_limit), b"", changed)
 
 
@@ -185,8 +189,7 @@ def _raw(tensor: torch.Tensor) -> Array:
     return flat.view(torch.uint8).numpy()
 
 
-def _fill_pieces(raw: Array, plan: TensorPlan) -> None:
-    begin = 0
+def _fill_pieces(raw: Array, plan: TensorPlan, begin: int = 0) -> None:
     for block, size in zip(plan.blocks, plan.sizes, strict=True):
         if len(block) == size:
             raw.data[begin : begin + size] = block
@@ -195,8 +198,8 @@ def _fill_pieces(raw: Array, plan: TensorPlan) -> None:
         begin += size
 
 
-def _folded(raw: Array, plan: TensorPlan, row_limit: int | None) -> list[Image]:
-    pieces, begin = [], 0
+def _folded(raw: Array, plan: TensorPlan, row_limit: int | None, begin: int = 0) -> list[Image]:
+    pieces = []
     for block, size in zip(plan.blocks, plan.sizes, strict=True):
         pieces.append(fold(raw[begin : begin + size], len(block), row_limit))
         begin += size
@@ -219,11 +222,10 @@ def _moved(host: torch.Tensor, device: torch.device) -> torch.Tensor:
 _TRAIT_NAMES = ("shape", "dtype", "device", "strides", "address")
 
 
-def _traits(tensor: torch.Tensor) -> tuple[object, ...]:
-    traits = (tensor.shape, tensor.dtype, tensor.device)
-    if tensor.is_sparse or type(tensor) is not torch.Tensor or _is_xla(tensor):
-        return traits  # these show no storage
-    return (*traits, tensor.stride(), tensor.data_ptr())
+def _traits(tensor: torch.Tensor, with_storage: bool = False) -> tuple[object, ...]:
+    if with_storage:
+        return tensor.shape, tensor.dtype, tensor.device, tensor.stride(), tensor.data_ptr()
+    return tensor.shape, tensor.dtype, tensor.device
 
 
 def _differences(before: tuple[object, ...], after: tuple[object, ...]) -> str:
