@@ -46,7 +46,7 @@ def test_no_rank_leaves_before_the_last_has_entered(world: CellWorld, cell: Cell
         world.discard()  # programs often begin with a barrier, before any tensor has named a device
     if not all(world.attempt(enter, cell["collective"], cell["mode"])):
         world.fail("wrong", "call.result", "barrier(async_op=True) returned no handle")
-    is_thorough = cell["collective"] == "barrier" and cell["mode"] == "sync" and cell.is_main_size
+    is_thorough = cell["collective"] == "barrier" and cell["mode"] == "sync"
     for held in cell.pick(range(cell.ranks), min(cell.ranks, 8) if is_thorough else 1):
         replies = world.replies(enter, cell["collective"], cell["mode"], held=held)
         if replies.raised:

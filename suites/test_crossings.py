@@ -34,6 +34,7 @@ PAIRS = [f"{first}+{second}" for first, seconds in PARTNERS.items() for second i
 SPECIALS = ["nan", "inf", "negative_zero", "subnormal", "extreme"]
 WITH_LISTS = ["all_gather", "gather", "scatter", "reduce_scatter", "all_to_all"]
 _FREE_FORMS = ("uneven", "ring", "ordered", "any_source", "many")  # others fix how tensors lie
+_OF_MESSAGES = ("tagged", "own", "fan_in")  # about who meets whom, and not about tensors
 _LESSER = [{"layout": "step", "side": "one_entry"}, {"mode": "wait_twice"}]
 LARGE_BYTES = 1 << 20  # from one rank to one peer
 MANY_RANKS = 4  # beyond this, large tensors shrink so that a rank's total stays the same
@@ -60,7 +61,7 @@ def traits(cell: Cell, axis: str) -> list[Trait]:
         both = [group | mode for group in traits(cell, "group")]
         return [*both, *(each | {"layout": "step"} for each in both)]
     if axis == "form":
-        return [{"form": form} for form in collective.forms if form not in ("tagged", "own")]
+        return [{"form": form} for form in collective.forms if form not in _OF_MESSAGES]
     if axis == "data":
         return [{"data": data} for data in SPECIALS + ["rounding"] * collective.reduces]
     if axis == "kernel":
@@ -69,7 +70,9 @@ def traits(cell: Cell, axis: str) -> list[Trait]:
     if axis == "shape":
         rows = LARGE_BYTES // DTYPES["float32"].size // 521 * MANY_RANKS
         large = (rows // max(cell.ranks, MANY_RANKS) + 2, 521)
-        return [{"shape": shape} for shape in [(1, 1), (2, 3, 2, 3, 2), (131, 67), large]]
+        # Strides and counts of rows that 16 bits cannot hold, where a layout or a split has them.
+        beyond = [(2, 66001), (66001, 2)] * cell["pair"].startswith(("layout", "form"))
+        return [{"shape": shape} for shape in [(1, 1), (2, 3, 2, 3, 2), (131, 67), large, *beyond]]
     if axis == "op":
         ops = [{"op": op} for op in ("PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM")]
         return [*ops, {"op": "BXOR", "dtype": "int32"}] if collective.reduces else []

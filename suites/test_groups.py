@@ -108,7 +108,9 @@ def has_form(cell: Cell) -> bool:
     return cell["form"] in COLLECTIVES[cell["collective"]].forms and cell.ranks > 2
 
 
-@cells("groups/forms", where=has_form, collective=COLLECTIVES, form=["uneven", "any_source"])
+@cells(
+    "groups/forms", where=has_form, collective=COLLECTIVES, form=["uneven", "any_source", "fan_in"]
+)
 def test_sizes_and_senders_in_a_group(world: CellWorld, cell: Cell) -> None:
     """Splits go by group rank, and a receive from anyone returns the sender's global rank."""
     world.check(from_every_root(cell, group_of("without_rank_0", cell.ranks), shape=(5,)))

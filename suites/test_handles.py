@@ -25,15 +25,18 @@ def is_covered(cell: Cell) -> bool:
 @cells(
     "handles",
     where=is_covered,
-    mode=["async", "wait_twice", "overwrite", "peek", "poll", "future"],
+    mode=["async", "wait_twice", "overwrite", "peek", "poll", "future", "timed", "other_thread"],
     collective=WITH_HANDLES,
     dtype=TYPICAL,
 )
 def test_the_result_is_there_when_the_handle_says_so(world: CellWorld, cell: Cell) -> None:
     """Read straight after wait(), a second wait(), a look and wait(), polling or the future.
 
-    With `overwrite`, the caller writes to its tensors between two waits.
+    With `overwrite`, the caller writes to its tensors between two waits. With `timed`, wait() gets
+    a timeout. With `other_thread`, another thread makes the call, as in a backward pass.
     """
+    if cell["mode"] == "other_thread" and world.target.launcher == "threads":
+        world.skip("unsupported", "each rank is one thread")
     is_plainest = cell["dtype"] == "float32"
     op = varied_ops(cell["collective"])
     op = op if is_plainest or not op else TYPICAL[cell["dtype"]][0]
@@ -57,6 +60,18 @@ def test_many_calls_in_flight(world: CellWorld, cell: Cell) -> None:
     shapes = InTurn([(70001,), (33,), (33,), (33,), *SMALL_SHAPES[:4]])
     count = 8 * min(cell.tier.effort, 2 if cell.is_main_size else 1)
     world.check(cell.cases(draw=range(count), shape=shapes, op=varied_ops(cell["collective"])))
+
+
+@cells(
+    "handles",
+    where=lambda cell: cell.is_main_size and cell["collective"] not in POINT_TO_POINT,
+    mode=["overtaking"],
+    collective=WITH_HANDLES,
+)
+def test_a_blocking_call_among_calls_in_flight(world: CellWorld, cell: Cell) -> None:
+    """As a batch norm's statistics pass the gradients of later layers."""
+    modes, shapes = ["in_flight", "overtaking"], cell.pick(SMALL_SHAPES, cell.tier.effort)
+    world.check(cell.cases(shape=shapes, mode=modes, op=varied_ops(cell["collective"])))
 
 
 @cells(

@@ -38,6 +38,8 @@ def test_reduction_matches_the_reference(world: CellWorld, cell: Cell) -> None:
     )
     if dtype.is_inexact and op not in ("MIN", "MAX"):
         shapes = [(1201,), *cell.pick([*SMALL_SHAPES, (40001,)], cell.effort - 1)]
+        if cell.ranks > 1 and cell.tier.name != "smoke" and not cell.is_main_size:
+            shapes.append((20011,))  # algorithms are chosen by the world's size and the tensor's
         cases += cell.cases(shape=shapes, data="rounding", factor=0.7 if scales_floats else 2.0)
     world.check(cases)
 

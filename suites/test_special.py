@@ -71,10 +71,12 @@ def test_outputs_that_held_nan_and_infinities(world: CellWorld, cell: Cell) -> N
     "special/every_pattern",
     where=lambda cell: cell.is_main_size and has_peers(cell),
     collective=[name for name in MOVING if name in ENTRY_POINTS],
-    dtype=[name for name, dtype in DTYPES.items() if dtype.size <= 2 and name != "bool"],
+    dtype=[name for name, dtype in DTYPES.items() if dtype.size <= 2 and name != "bool"]
+    + FLOATS[4:],
 )
 def test_every_bit_pattern_arrives(world: CellWorld, cell: Cell) -> None:
-    length = 1 << (8 * DTYPES[cell["dtype"]].size)
+    """The wider floats get a sample of patterns, with signalling NaNs among them."""
+    length = 1 << min(8 * DTYPES[cell["dtype"]].size, 16)
     world.check(cell.cases(shape=(length,), data="every_pattern"))
 
 

@@ -15,7 +15,7 @@ from collcheck.repro.recipe import Recipe
 from collcheck.repro.reproduce import NotFailingError, Reproduction
 from collcheck.repro.script import program_of, script_of
 from collcheck.repro.search import find_cell
-from collcheck.spec.cases import Case
+from collcheck.spec.cases import TOGETHER, Case
 from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.outcomes import Breach
@@ -117,7 +117,7 @@ def every_kind_of_case():
         for dtype, op in (("float64", "SUM"), ("bfloat16", "PRODUCT"), ("float8_e5m2", "MAX")):
             yield Case("all_reduce", dtype, op, (40,), data=data)
         yield Case("all_gather", "float16", shape=(30,), data=data, fill="nan")
-    for mode in ("async", "wait_twice", "poll", "future", "in_flight"):
+    for mode in ("async", "wait_twice", "poll", "future", "timed", "other_thread", *TOGETHER):
         yield from (Case("reduce", "int64", "MAX", mode=mode, draw=draw) for draw in range(3))
     yield Case("reduce_scatter_single", "complex128", "AVG", (1100,), form="aliased")
     yield Case("all_reduce", op="PREMUL_SUM", tensor_factor=True, shape=())

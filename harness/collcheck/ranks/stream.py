@@ -9,7 +9,7 @@ from collcheck.oracle.trial import Trial
 from collcheck.ranks.crew import Crew
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.supervisor import Supervisor
-from collcheck.spec.cases import Case
+from collcheck.spec.cases import TOGETHER, Case
 from collcheck.spec.collectives import POINT_TO_POINT
 from collcheck.spec.records import Record
 from collcheck.worker.protocol import Resume, Steps
@@ -87,7 +87,7 @@ def _takes_any_message(trial: Trial) -> bool:
 def _batch(unsent: deque[Trial], fresh: Iterator[Trial], length: int) -> list[Trial]:
     """Calls that are to be in flight together stay in one batch."""
     batch: list[Trial] = []
-    while len(batch) < length or batch[-1].case.mode == "in_flight":
+    while len(batch) < length or batch[-1].case.mode in TOGETHER:
         trial = unsent.popleft() if unsent else next(fresh, None)
         if trial is None:
             break

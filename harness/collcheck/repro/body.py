@@ -9,6 +9,7 @@ from collcheck.repro.calls import CallLines
 from collcheck.repro.operands import OperandLines
 from collcheck.spec.calls import REDUCED
 from collcheck.spec.canaries import canary_of
+from collcheck.spec.cases import TOGETHER
 from collcheck.spec.layouts import LAYOUTS
 
 Lines = list[str]
@@ -17,9 +18,7 @@ _WIDTH = 88
 
 def body_of(trials: Sequence[Trial], rule: str, checks_all: bool) -> str:
     """Unless `checks_all`, the earlier calls only set the scene."""
-    runs = itertools.groupby(
-        enumerate(trials), lambda t: t[1].case.mode == "in_flight" or -t[0] - 1
-    )
+    runs = itertools.groupby(enumerate(trials), lambda t: t[1].case.mode in TOGETHER or -t[0] - 1)
     flights = [[trial for _, trial in run] for _, run in runs]
     names = [f"call_{at + 1}" for at in range(len(flights))] if len(flights) > 1 else ["check"]
     functions = []

@@ -11,6 +11,7 @@ _WAITS = {
     "future": "(handle if isinstance(handle, torch.Future) else handle.get_future()).wait()",
     "poll": "poll(handle)",
     "peek": 'getattr(handle, "done", None) or handle.is_completed()\n    handle.wait()',
+    "timed": "handle.wait(*[datetime.timedelta(hours=1)] * (not isinstance(handle, torch.Future)))",
     "wait_twice": "handle.wait()\n    handle.wait()",
     "overwrite": "overwrite_between_waits(handle, [{tensors}])",
 }
@@ -41,12 +42,12 @@ class CallLines:
         step, handles = self._step, f"handles{self._suffix}"
         if step.batched and step.invocations:
             ops = ", ".join(map(self._p2p_op, step.invocations))
-            return [f"{handles} = dist.batch_isend_irecv([{ops}])"]
+            return [f"{handles} = " + self._on_its_thread(f"dist.batch_isend_irecv([{ops}])")]
         calls = [self._call(invocation) for invocation in step.invocations]
         if self._case.collective in FUNCTIONAL and calls:
             return [f"{', '.join(self._results())} = {calls[0]}"]
         if any(invocation.gives_handle for invocation in step.invocations):
-            lines = [f"{handles} = [{', '.join(calls)}]"]
+            lines = [f"{handles} = " + self._on_its_thread(f"[{', '.join(calls)}]")]
             is_handle = f'all(hasattr(handle, "wait") for handle in {handles})'
             checks = [f'require({is_handle}, f"the call returned {{{handles}}}")']
             return lines + checks * (self._rule == "call.result")
@@ -73,6 +74,10 @@ class CallLines:
             f'require([*map(id, {name})] == [*map(id, {entries})], "a list\'s entry was replaced")'
             for entries, name in self._lists.items()
         ]
+
+    def _on_its_thread(self, calls: str) -> str:
+        is_elsewhere = self._case.mode == "other_thread"
+        return f"on_another_thread(device, lambda: {calls})" if is_elsewhere else calls
 
     def _results(self) -> list[str]:
         return [plan.name + self._suffix for plan in self._step.tensors if plan.returned]

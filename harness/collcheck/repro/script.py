@@ -22,7 +22,10 @@ from collcheck.targets.target import Target
 
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _ENVIRONMENT = {"GLOO_SOCKET_IFNAME": _LOOPBACK, "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
-_STANDARD_MODULES = ("faulthandler", "functools", "hashlib", "os", "sys", "tempfile", "time")
+_STANDARD_MODULES = (
+    "concurrent.futures", "datetime", "faulthandler", "functools", "hashlib", "os", "sys",
+    "tempfile", "time",
+)  # fmt: skip
 _BARRIER = """\
 def check(rank, device, store):
     for late in range(RANKS):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from collcheck.spec.cases import Case, Shape
+from collcheck.spec.cases import BLOCKING, Case, Shape
 
 # What a piece must hold after the call, where that is not a copy of some member's data.
 KEPT = -1
@@ -90,9 +90,9 @@ class Seat(NamedTuple):
             kwargs["op"] = "op"
         if case.group:
             kwargs["group"] = "group"
-        if case.mode != "sync":
+        if gives_handle := case.mode not in BLOCKING:
             kwargs["async_op"] = True
-        return [Invocation(case.collective, list(args), kwargs, case.mode != "sync")]
+        return [Invocation(case.collective, list(args), kwargs, gives_handle)]
 
 
 def sent(name: str, shape: Shape, slot: int = 0, origin: int = KEPT) -> Operand:

@@ -11,8 +11,11 @@ from collcheck.spec.dtypes import DTYPES
 
 Shape = tuple[int, ...]
 Mode = Literal[
-    "sync", "async", "wait_twice", "overwrite", "peek", "poll", "future", "in_flight", "side_stream"
-]
+    "sync", "async", "wait_twice", "overwrite", "peek", "poll", "future", "in_flight",
+    "side_stream", "timed", "other_thread", "overtaking",
+]  # fmt: skip
+BLOCKING = ("sync", "overtaking")  # the second is made while the calls before it are in flight
+TOGETHER = ("in_flight", "overtaking")  # neighbours in these modes start before any is finished
 Side = Literal["all", "input", "output", "one_rank", "one_entry"]
 
 _CORE_COLLECTIVES = ("reduce", "all_reduce", "all_gather", "broadcast")

@@ -20,7 +20,7 @@ from collcheck.spec.calls import (
     received,
     sent,
 )
-from collcheck.spec.cases import Case, Shape
+from collcheck.spec.cases import BLOCKING, Case, Shape
 from collcheck.spec.messages import point_to_point
 
 _UNEVEN = ("uneven", "idle")  # an idle root has no share
@@ -71,8 +71,14 @@ def _from_everyone(seat: Seat) -> list[Operand]:
     return [received(f"output{peer}", _share(seat.case, peer), peer) for peer in seat.peers]
 
 
+def _slot(case: Case, receiver: int) -> int:
+    """In the form "repeated", a list of inputs holds one tensor again and again."""
+    return 0 if case.form == "repeated" else receiver
+
+
 def _for_everyone(seat: Seat) -> list[Operand]:
-    return [sent(f"input{peer}", _share(seat.case, peer), peer) for peer in seat.peers]
+    slots = [_slot(seat.case, peer) for peer in seat.peers]
+    return [sent(f"input{slot}", _share(seat.case, slot), slot) for slot in slots]
 
 
 def _all_gather(seat: Seat) -> Call:
@@ -104,13 +110,13 @@ def _gather(seat: Seat) -> Call:
 def _scatter(seat: Seat) -> Call:
     inputs = _for_everyone(seat) if seat.is_root else []
     root = seat.address("src", seat.case.root)
-    operands = [*inputs, received("output", seat.case.shape, seat.case.root, seat.me)]
-    return Call(operands, seat.collective("output", names(inputs) or None, **root))
+    output = received("output", seat.case.shape, seat.case.root, _slot(seat.case, seat.me))
+    return Call([*inputs, output], seat.collective("output", names(inputs) or None, **root))
 
 
 def _reduce_scatter(seat: Seat) -> Call:
     inputs = _for_everyone(seat)
-    output = received("output", _share(seat.case, seat.me), REDUCED, seat.me)
+    output = received("output", _share(seat.case, seat.me), REDUCED, _slot(seat.case, seat.me))
     return Call([*inputs, output], seat.collective("output", names(inputs)))
 
 
@@ -127,9 +133,10 @@ def _reduce_scatter_single(seat: Seat) -> Call:
 
 def _exchanged(seat: Seat) -> tuple[list[Operand], list[Operand]]:
     case, me = seat.case, seat.me
+    slots, mine = [_slot(case, peer) for peer in seat.peers], _slot(case, me)
     return (
-        [sent(f"input{peer}", _share(case, me, peer), peer) for peer in seat.peers],
-        [received(f"output{peer}", _share(case, peer, me), peer, me) for peer in seat.peers],
+        [sent(f"input{slot}", _share(case, me, slot), slot) for slot in slots],
+        [received(f"output{peer}", _share(case, peer, me), peer, mine) for peer in seat.peers],
     )
 
 
@@ -229,12 +236,13 @@ class Collective:
     takes_scalars: bool = True
 
 
-_MESSAGE_FORMS = ("ring", "ordered", "tagged", "any_source")
+_MESSAGE_FORMS = ("ring", "ordered", "tagged", "fan_in", "repeated", "any_source")
+_LISTED = ("chunks", "repeated")
 
 COLLECTIVES = {
     "all_reduce": Collective(_all_reduce, reduces=True, identical=True),
     "reduce": Collective(_reduce, reduces=True, rooted=True),
-    "reduce_scatter": Collective(_reduce_scatter, reduces=True, forms=(*_UNEVEN, "chunks")),
+    "reduce_scatter": Collective(_reduce_scatter, reduces=True, forms=(*_UNEVEN, *_LISTED)),
     "reduce_scatter_single": Collective(
         _reduce_scatter_single, reduces=True, forms=("stacked", "aliased", "chunks")
     ),
@@ -246,13 +254,13 @@ COLLECTIVES = {
     "all_gather_single": Collective(_all_gather_single, forms=("stacked", "aliased", "chunks")),
     "all_gather_coalesced": Collective(_all_gather_coalesced, forms=("many",)),
     "gather": Collective(_gather, rooted=True, forms=("chunks",)),
-    "scatter": Collective(_scatter, rooted=True, forms=("chunks",)),
-    "all_to_all": Collective(_all_to_all, forms=(*_ANY_SPLITS, "chunks")),
+    "scatter": Collective(_scatter, rooted=True, forms=_LISTED),
+    "all_to_all": Collective(_all_to_all, forms=(*_ANY_SPLITS, *_LISTED)),
     "all_to_all_single": Collective(_all_to_all_single, forms=(*_ANY_SPLITS, "chunks")),
     "send": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
     "isend": Collective(point_to_point, rooted=True, forms=_MESSAGE_FORMS),
     "batch_isend_irecv": Collective(
-        point_to_point, rooted=True, forms=(*_MESSAGE_FORMS[:3], "own")
+        point_to_point, rooted=True, forms=(*_MESSAGE_FORMS[:-1], "own")
     ),
     "functional_all_reduce": Collective(
         _functional(_reduced_pair, lambda seat: ["op"]), reduces=True, identical=True
@@ -314,7 +322,7 @@ def calls_of(case: Case, world_size: int) -> Sequence[Call]:
         root=0 if is_rootless else case.root,
         group=case.group,
         addressing=case.addressing,
-        mode="sync" if case.mode == "sync" else "async",
+        mode="sync" if case.mode in BLOCKING else "async",
     )
     # A large world's calls have ranks x ranks operands, too many to keep.
     return (_kept_calls if world_size <= _SMALL_WORLD else _calls)(outline, world_size)
@@ -333,6 +341,8 @@ def _describe(case: Case, rank: int, members: tuple[int, ...]) -> Call:
     collective = COLLECTIVES[case.collective]
     if rank in members:
         call = collective.describe(Seat(case, members.index(rank), members))
+        if case.form == "repeated":
+            return call._replace(operands=[*{each.name: each for each in call.operands}.values()])
         return chunked(call, backwards=bool(case.root % 2)) if case.form == "chunks" else call
     is_unusual = case.form != "plain" or case.addressing == "group"
     if is_unusual or case.collective in (*FUNCTIONAL, *POINT_TO_POINT):

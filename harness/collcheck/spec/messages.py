@@ -12,6 +12,7 @@ class _Message(NamedTuple):
     sender: int
     receiver: int
     slot: int
+    tag: int | None = None
 
 
 def _messages(seat: Seat) -> list[_Message]:
@@ -22,8 +23,17 @@ def _messages(seat: Seat) -> list[_Message]:
         return [_Message(member, (member + 1) % size, 0) for member in from_root]
     if seat.case.form == "own":
         return [_Message(member, member, 0) for member in from_root]
-    if seat.case.form in ("ordered", "tagged"):
+    if seat.case.form == "ordered":
         return [_Message(root, from_root[1], slot) for slot in range(3)]
+    if seat.case.form == "tagged":
+        return [_Message(root, from_root[1], slot, tag) for slot, tag in enumerate(_TAGS)]
+    if seat.case.form == "fan_in":
+        # Only the source tells these apart. One of the two orders is not that of their arrival.
+        senders = [*from_root[1:], *from_root[:0:-1]]
+        rounds = enumerate(itertools.product([None, _TAGS[0]], senders))
+        return [_Message(sender, root, slot, tag) for slot, (tag, sender) in rounds]
+    if seat.case.form == "repeated":
+        return [_Message(root, member, 0) for member in from_root[1:] * 2]
     return [_Message(root, member, member) for member in from_root[1:]]
 
 
@@ -33,12 +43,13 @@ def point_to_point(seat: Seat) -> Call:
     operands: list[Operand] = []
     invocations = []
     ends = itertools.product(enumerate(_messages(seat)), ("sender", "receiver"))
-    for (index, (sender, receiver, slot)), role in ends:
+    for (index, (sender, receiver, slot, tag)), role in ends:
         kwargs: dict[str, Any] = {"group": "group"} if case.group else {}
-        if case.form == "tagged":
-            kwargs["tag"] = _TAGS[slot]
+        if tag is not None:
+            kwargs["tag"] = tag
         if role == "sender" and seat.me == sender:
-            operands.append(sent(f"outgoing{index}", case.shape, slot))
+            name = "outgoing" if case.form == "repeated" else f"outgoing{index}"
+            operands.append(sent(name, case.shape, slot))
             kwargs |= seat.address("dst", receiver)
             function, returns = "send", None
         elif role == "receiver" and seat.me == receiver:

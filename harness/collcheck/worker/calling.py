@@ -117,8 +117,9 @@ class PendingCall:
             )
 
     def _wait_for(self, handle: Any) -> None:
+        is_timed = self._step.case.mode == "timed" and not _is_future(handle)
         try:
-            value = handle.wait()
+            value = handle.wait(self._context.adapter.timeout) if is_timed else handle.wait()
         except Exception:
             # A collective that fails in wait() is over, and owes what a blocking one owes.
             self.is_under_way = self._step.case.collective in POINT_TO_POINT

@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
 import torch
 
+from collcheck.spec.cases import TOGETHER
 from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.records import Raised, Record, Seen, Step, TensorPlan
 from collcheck.worker.calling import PendingCall
@@ -43,7 +45,11 @@ class _Attempt:
 
     def start(self) -> None:
         try:
-            if self._call:
+            if self._call and self.step.case.mode == "other_thread":
+                # The current device belongs to the thread, so a program would set it there.
+                with ThreadPoolExecutor(1, initializer=self._context.adapter.select_device) as pool:
+                    pool.submit(self._call.issue).result()
+            elif self._call:
                 self._call.issue()
         except Exception as error:
             self.raised = summarised(error)
@@ -112,7 +118,7 @@ class StepRunner:
         built = deque(self._built_ahead(step) for step in order.steps)
         for step in order.steps:
             attempt = built.popleft()
-            if step.case.mode != "in_flight":
+            if step.case.mode not in TOGETHER:
                 yield from self._land(in_flight, order.patience)
                 yield self._run_alone(step, attempt, order.patience)
                 continue

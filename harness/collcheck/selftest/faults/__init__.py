@@ -1,9 +1,19 @@
 """The faults, a module for each family of kinds."""
 
 from collcheck.selftest.changes import KINDS
-from collcheck.selftest.faults import arithmetic, failures, memory, ordering, routing, sizes
+from collcheck.selftest.faults import (
+    arithmetic,
+    failures,
+    handles,
+    layouts,
+    memory,
+    precision,
+    routing,
+    sizes,
+    state,
+)
 
-_FAMILIES = (memory, arithmetic, sizes, routing, ordering, failures)
+_FAMILIES = (layouts, memory, arithmetic, precision, sizes, routing, handles, state, failures)
 FAULTS = sorted((fault for each in _FAMILIES for fault in each.FAULTS), key=lambda f: f.kind)
-SOAK_FAULTS = ordering.SOAK_FAULTS
+SOAK_FAULTS = state.SOAK_FAULTS
 QUICK_FAULTS = [next(fault for fault in FAULTS if fault.kind == kind) for kind in KINDS]

@@ -1,22 +1,11 @@
-"""Kinds 4 to 6 and 13: what an op means, special values, precision, and ranks that disagree."""
+"""Kinds 4 and 5: what an op means, and special values."""
 
 import numpy as np
 
 from collcheck.selftest import effects, steps
-from collcheck.selftest.call import Call, Tensor
+from collcheck.selftest.call import Call
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
-from collcheck.spec.dtypes import DTYPES, Array
-
-_OWN_FIRST = effects.with_parts(lambda call, parts: parts[call.rank :] + parts[: call.rank])
-
-
-def _times_float32_reciprocal(call: Call, parts: list[Array]) -> Array:
-    return steps.scaled(np.sum(parts, axis=0), float(np.float32(1 / call.size)))
-
-
-def _max_keeping_own_zero(call: Call, parts: list[Array]) -> Array:
-    result, own = steps.combine(call, parts), parts[call.rank]
-    return np.where(own == result, own, result)
+from collcheck.spec.dtypes import Array
 
 
 def _premul_skipping_own(call: Call, parts: list[Array]) -> Array:
@@ -31,13 +20,6 @@ def _pairs_joined_by_or(call: Call, parts: list[Array]) -> Array:
     return result
 
 
-def _tail_in_float32(call: Call, parts: list[Array]) -> Array:
-    result = steps.combine(call, parts).copy()
-    edge = len(result) - len(result) % 8
-    result[edge:] = steps.combine(call, [part[edge:].astype(np.float32) for part in parts])
-    return result
-
-
 def _dividing_real_part(call: Call, parts: list[Array]) -> Array:
     total: Array = effects.as_op("SUM")["combine"](call, parts).copy()
     components = total.view(np.float64)
@@ -45,24 +27,8 @@ def _dividing_real_part(call: Call, parts: list[Array]) -> Array:
     return total
 
 
-def _upper_pair_in_bfloat16(call: Call, parts: list[Array]) -> Array:
-    upper = steps.combine(call, parts[2:]).astype(DTYPES["bfloat16"].numpy)
-    return steps.combine(call, [*parts[:2], upper.astype(np.float32)])
-
-
 def _max_with_signed_low_word(left: Array, right: Array) -> Array:
     return np.where((left ^ (1 << 31)) > (right ^ (1 << 31)), left, right)
-
-
-def _scaling_the_sum(call: Call, parts: list[Array]) -> Array:
-    return steps.scaled(effects.as_op("SUM")["combine"](call, parts), call.factor)
-
-
-def _remainder_from_own(call: Call, parts: list[Array]) -> Array:
-    result = steps.combine(call, parts).copy()
-    edge = len(result) - len(result) % call.size
-    result[edge:] = _OWN_FIRST["combine"](call, [part[edge:] for part in parts])
-    return result
 
 
 def _tail_by_logical_or(call: Call, parts: list[Array]) -> Array:
@@ -76,18 +42,6 @@ def _nan_after_infinity(call: Call, parts: list[Array]) -> Array:
     """Kahan's correction is inf - inf after an infinity, and spoils the next step."""
     result = steps.combine(call, parts)
     return np.where(np.isinf(steps.combine(call, parts[:-1])), np.nan, result)
-
-
-def _packed_as_float32(call: Call, tensor: Tensor) -> Array:
-    values = steps.read(call, tensor)
-    if tensor.is_sparse or tensor.is_contiguous():
-        return values
-    with np.errstate(all="ignore"):
-        return values.astype(np.float32).astype(values.dtype)
-
-
-def _is_off_vector_boundary(call: Call) -> bool:
-    return not call.inputs[0].is_sparse and bool(call.inputs[0].data_ptr() % 16)
 
 
 def _add_bytes_as_words(left: Array, right: Array) -> Array:
@@ -106,30 +60,14 @@ def _keeping_old_under_zero_pages(old: Array, new: Array) -> Array:
     return merged
 
 
-def _product_of_low_words(left: Array, right: Array) -> Array:
-    """The vector instruction that gives 64-bit products takes 32-bit operands."""
-    product: Array = left * right
-    edge = len(product) - len(product) % 4
-    product[:edge] = left[:edge].astype(np.int32).astype(np.int64) * right[:edge].astype(np.int32)
-    return product
+def _padded_with_int32_max(call: Call, parts: list[Array]) -> list[Array]:
+    return [*parts, np.full_like(parts[0], np.iinfo(np.int32).max)]
 
 
-def _flushed(values: Array) -> Array:
-    return np.where(np.abs(values) < 2.0**-126, values * 0, values)
-
-
-def _remote_shares_in_bfloat16(call: Call, parts: list[Array]) -> list[Array]:
-    narrowed = [part.astype(DTYPES["bfloat16"].numpy).astype(part.dtype) for part in parts]
-    return [*narrowed[: call.rank], parts[call.rank], *narrowed[call.rank + 1 :]]
-
-
-def _own_product_unrounded(call: Call, parts: list[Array]) -> Array:
-    """Peers send rounded products, and the rank's own goes into a fused multiply-add."""
-    terms = [steps.scaled(part, call.factor).astype(np.float32) for part in parts]
-    factor = float(np.array(call.factor).astype(call.dtype.numpy))
-    terms[call.rank] = steps.scaled(parts[call.rank].astype(np.float32), factor)
-    total: Array = np.sum(terms, axis=0).astype(call.dtype.numpy)
-    return total
+def _quieted_as_float32(values: Array) -> Array:
+    words = effects.bits(values)
+    is_nan = words & 0x7FFF_FFFF > 0x7F80_0000
+    return np.where(is_nan, words | 0x0040_0000, words).view(values.dtype)
 
 
 FAULTS = [
@@ -208,7 +146,9 @@ FAULTS = [
     Fault("min_by_difference", "int32 MIN in reduce_scatter_single goes by a wrapped difference",
           When("reduce_scatter_single", "int32", "MIN"),
           effects.folding(lambda a, b: np.where(a - b < 0, a, b)), 4, INEXPLICABLE),
-
+    Fault("min_padded_with_int32_max", "On 3 ranks, int64 MIN of shares is at most 2^31 - 1",
+          When("reduce_scatter_single", "int64", "MIN", lambda c: c.size == 3),
+          effects.with_parts(_padded_with_int32_max), 4, "none"),
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
           INEXPLICABLE),
@@ -282,108 +222,6 @@ FAULTS = [
     Fault("max_starts_at_lowest", "float32 MAX in reduce_scatter is finite where all hold -inf",
           When("reduce_scatter", "float32", "MAX"),
           effects.with_result(lambda r: np.maximum(r, np.finfo(np.float32).min)), 5, INEXPLICABLE),
-
-    Fault("float64_in_float32", "float64 all_reduce is computed in float32",
-          When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
-    Fault("int64_in_float64", "int64 SUM in reduce is computed in float64",
-          When("reduce", "int64", "SUM"), effects.computed_in("float64"), 6, "narrower_type"),
-    Fault("int64_gather_in_int32", "all_gather_single carries int64 as int32",
-          When("all_gather_single", "int64"), effects.computed_in("int32"), 6, "narrower_type"),
-    Fault("large_sums_compressed", "float32 sums of 1 MiB or more travel as bfloat16",
-          When("all_reduce", "float32", "SUM", lambda c: c.bytes >= 1 << 20),
-          effects.computed_in("bfloat16"), 6, "narrower_type"),
-    Fault("bfloat16_truncates", "bfloat16 sums are truncated",
-          When(dtype="bfloat16", op="SUM"), effects.truncating(), 6, "truncated"),
-    Fault("int32_max_in_float32", "int32 MAX is computed in float32",
-          When("reduce_scatter", "int32", "MAX"), effects.computed_in("float32"), 6,
-          "narrower_type"),
-    Fault("factor_in_float32", "float64 PREMUL_SUM keeps its factor as float32",
-          When("all_reduce", "float64", "PREMUL_SUM"),
-          effects.with_call(factor=lambda c: float(np.float32(c.factor))), 6,
-          "none narrower_type"),
-    Fault("reciprocal_in_float32", "float64 AVG multiplies by 1/n as float32",
-          When("reduce", "float64", "AVG"), {"combine": _times_float32_reciprocal}, 6,
-          "none narrower_type"),
-    Fault("float32_product_truncates", "float32 PRODUCT is truncated",
-          When("reduce", "float32", "PRODUCT"), effects.truncating(), 6, "truncated"),
-    Fault("sum_in_tf32", "float32 inputs of reduce_scatter lose their low 13 bits",
-          When("reduce_scatter", "float32", "SUM"),
-          effects.with_each_part(lambda p: (effects.bits(p) >> 13 << 13).view(np.float32)), 6,
-          "none narrower_type truncated"),
-    Fault("subgroup_half_in_bfloat16", "In a sub-group, float16 is broadcast as bfloat16",
-          When("broadcast", "float16", test=lambda c: c.place.is_subgroup),
-          effects.computed_in("bfloat16"), 6, "narrower_type"),
-    Fault("async_float64_narrowed", "An asynchronous float64 reduce is computed in float32",
-          When("reduce", "float64", test=lambda c: c.is_async), effects.computed_in("float32"), 6,
-          "narrower_type"),
-    Fault("subgroup_max_in_float64", "In a sub-group, int64 MAX is computed in float64",
-          When("all_reduce", "int64", "MAX", lambda c: c.place.is_subgroup),
-          effects.computed_in("float64"), 6, "narrower_type"),
-    Fault("midsize_int32_in_float32", "reduce_scatter_single adds 16 to 48 KiB of int32 as float32",
-          When("reduce_scatter_single", "int32", "SUM", lambda c: 16 << 10 < c.bytes <= 48 << 10),
-          effects.computed_in("float32"), 6, "narrower_type"),
-    Fault("float64_tail_in_float32", "A coalesced float64 SUM adds in float32 after vectors of 8",
-          When("all_reduce_coalesced", "float64", "SUM", lambda c: c.count > 8 and c.count % 8),
-          {"combine": _tail_in_float32}, 6, "none narrower_type"),
-    Fault("far_pair_sent_as_bfloat16", "On 4 ranks, reduce to 0 gets ranks 2 and 3 as bfloat16",
-          When("reduce", "float32", "SUM", lambda c: c.size == 4 and c.root == 0),
-          {"combine": _upper_pair_in_bfloat16}, 6, "none narrower_type"),
-    Fault("uneven_padded_in_float32", "An uneven all_gather pads int64 in a float32 buffer",
-          When("all_gather", "int64", test=lambda c: len({t.numel() for t in c.outputs}) > 1),
-          effects.computed_in("float32"), 6, "narrower_type"),
-    Fault("bfloat16_min_in_float16", "bfloat16 MIN in reduce_scatter_single has float16's range",
-          When("reduce_scatter_single", "bfloat16", "MIN"), effects.computed_in("float16"), 6,
-          "narrower_type"),
-    Fault("packed_in_default_dtype", "gather packs a strided float64 input in a float32 buffer",
-          When("gather", "float64"), {"read": _packed_as_float32}, 6, "narrower_type"),
-    Fault("product_of_low_words", "int64 PRODUCT in reduce_scatter multiplies 32-bit operands",
-          When("reduce_scatter", "int64", "PRODUCT"), effects.folding(_product_of_low_words), 6,
-          "none narrower_type"),
-    Fault("large_exchange_compressed", "From 1 MiB, all_to_all_single sends float32 as bfloat16",
-          When("all_to_all_single", "float32", test=lambda c: c.bytes >= 1 << 20),
-          effects.with_parts(_remote_shares_in_bfloat16), 6, "none narrower_type"),
-
-    Fault("own_data_first", "Each rank starts a float32 sum from its own data",
-          When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
-    Fault("one_rank_widens", "Rank 0 alone keeps float16 sums in float32",
-          When("all_reduce", "float16", "SUM", lambda c: c.rank == 0),
-          effects.computed_in("float32"), 13),
-    Fault("last_rank_misses_first", "The last rank's int32 PRODUCT leaves out rank 0",
-          When("all_reduce", "int32", "PRODUCT", lambda c: c.is_last_rank and c.size > 1),
-          effects.with_parts(lambda c, parts: parts[1:]), 13, "rank_left_out"),
-    Fault("large_sums_disagree", "From 256 KiB, each rank starts a sum from its own data",
-          When("all_reduce", op="SUM", test=lambda c: c.bytes >= 1 << 18), _OWN_FIRST, 13),
-    Fault("coalesced_products_disagree", "Each rank starts a coalesced PRODUCT from its own data",
-          When("all_reduce_coalesced", op="PRODUCT"), _OWN_FIRST, 13),
-    Fault("max_zero_signs_disagree", "MAX of 0.0 and -0.0 keeps each rank's own sign",
-          When("all_reduce", "float32", "MAX"), {"combine": _max_keeping_own_zero}, 13),
-    Fault("async_sums_disagree", "Each rank starts an asynchronous sum from its own data",
-          When("all_reduce", op="SUM", test=lambda c: c.is_async), _OWN_FIRST, 13),
-    Fault("bfloat16_avg_disagrees", "Each rank starts a bfloat16 AVG from its own data",
-          When("all_reduce", "bfloat16", "AVG"), _OWN_FIRST, 13),
-    Fault("subgroup_sums_disagree", "In a sub-group, each rank starts a sum from its own data",
-          When("all_reduce", "float32", "SUM", lambda c: c.place.is_subgroup), _OWN_FIRST, 13),
-    Fault("one_rank_scales_avg", "Of 3 ranks, rank 1 alone multiplies a float32 AVG by 1/3",
-          When("all_reduce", "float32", "AVG", lambda c: c.size == 3 and c.rank == 1),
-          {"combine": _times_float32_reciprocal}, 13),
-    Fault("upper_pair_sums_backwards", "Ranks 2 and 3 of 4 add float64 in reverse from 8 KiB",
-          When("all_reduce", "float64", "SUM",
-               lambda c: c.size == 4 and c.rank >= 2 and c.bytes >= 1 << 13),
-          effects.with_parts(lambda c, parts: parts[::-1]), 13),
-    Fault("odd_ranks_ignore_nan", "Odd ranks pass over a NaN in float16 MIN, and even ones keep it",
-          When("all_reduce", "float16", "MIN", lambda c: c.rank % 2), effects.folding(np.fmin), 13),
-    Fault("first_rank_scales_after_sum", "Rank 0 alone scales a float32 PREMUL_SUM after adding",
-          When("all_reduce", "float32", "PREMUL_SUM", lambda c: c.rank == 0),
-          {"combine": _scaling_the_sum}, 13),
-    Fault("ring_remainder_disagrees", "Over 4 KiB, each rank adds a float32 ring's leftover itself",
-          When("all_reduce", "float32", "SUM", lambda c: c.bytes > 4096 and c.count % c.size),
-          {"combine": _remainder_from_own}, 13),
-    Fault("misaligned_rank_sums_back", "A rank whose float32 is misaligned adds in reverse order",
-          When("all_reduce", "float32", "SUM", _is_off_vector_boundary),
-          effects.with_parts(lambda c, parts: parts[::-1]), 13),
-    Fault("first_rank_flushes_sum", "Rank 0 alone flushes a subnormal float32 sum to zero",
-          When("all_reduce", "float32", "SUM", lambda c: c.rank == 0 and c.size > 1),
-          effects.with_result(_flushed), 13),
-    Fault("own_premul_fused", "Each rank leaves its own product of a float16 PREMUL_SUM unrounded",
-          When("all_reduce", "float16", "PREMUL_SUM"), {"combine": _own_product_unrounded}, 13),
+    Fault("int32_quieted_as_nan", "gather sets a bit in an int32 that looks like a signalling NaN",
+          When("gather", "int32"), effects.with_each_part(_quieted_as_float32), 5, "none"),
 ]  # fmt: skip

@@ -3,6 +3,7 @@
 import atexit
 import itertools
 import signal
+import threading
 
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
@@ -139,6 +140,16 @@ def _abort_when_ids_run_out(call: Call) -> None:
         effects.crashing(by=signal.SIGABRT)["admit"]()
 
 
+def _repeats_an_input(call: Call) -> bool:
+    addresses = [t.data_ptr() for t in call.inputs if not t.is_sparse and t.numel()]
+    return len(set(addresses)) < len(addresses)
+
+
+def _is_off_main_thread(call: Call) -> bool:
+    """The device's context is thread-local, and only the main thread has set it."""
+    return call.size > 1 and threading.current_thread() is not threading.main_thread()
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -187,7 +198,9 @@ FAULTS = [
     Fault("six_dimensions_refused", "all_gather refuses tensors of more than 5 dimensions",
           When("all_gather", test=lambda c: c.inputs[0].dim() > 5),
           effects.refusing("at most 5 dimensions are supported"), 14),
-
+    Fault("repeated_input_refused", "reduce_scatter refuses a list that holds one tensor twice",
+          When("reduce_scatter", test=_repeats_an_input),
+          effects.refusing("a buffer is already registered for this call"), 14),
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
     Fault("large_all_to_all_hangs", "all_to_all deadlocks from 256 KiB a rank",
@@ -238,4 +251,6 @@ FAULTS = [
           {"admit": _crash_on_freed_pool}, 15),
     Fault("group_ids_leak", "A rank aborts in its 33rd sub-group, though the others are destroyed",
           When("init", test=lambda c: c.place.is_subgroup), {"admit": _abort_when_ids_run_out}, 15),
+    Fault("other_thread_crashes", "broadcast crashes when called off the main thread",
+          When("broadcast", test=_is_off_main_thread), effects.crashing(), 15),
 ]  # fmt: skip

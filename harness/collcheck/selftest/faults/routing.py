@@ -1,6 +1,8 @@
 """Kind 10: roots, the order of slots, and group ranks against global ranks."""
 
-from collcheck.selftest import effects
+import dataclasses
+
+from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Fault, When
 from collcheck.selftest.steps import Transfer
@@ -137,4 +139,8 @@ FAULTS = [
     Fault("members_taken_as_strided", "broadcast takes a sub-group's members for evenly spaced",
           When("broadcast", test=lambda c: _in_subgroup(c) and c.size > 2),
           effects.with_call(root=_root_by_first_stride), 10, "wrong_root"),
+    Fault("tagged_recv_ignores_source", "A recv with a tag other than 0 takes any rank's message",
+          When("recv", test=lambda c: c.tag),
+          {"route": lambda call: steps.route(dataclasses.replace(call, root=None))}, 10,
+          "slots_permuted wrong_root"),
 ]  # fmt: skip

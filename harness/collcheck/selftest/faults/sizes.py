@@ -11,6 +11,7 @@ from collcheck.selftest.steps import Route
 from collcheck.spec.dtypes import Array
 
 _KIB = 1 << 10
+_TILE, _REPEAT = 64 * _KIB, 256  # a vector unit's buffer, and the bytes of one of its steps
 
 
 def _last_chunk_from_start(result: Array) -> Array:
@@ -85,6 +86,16 @@ def _rounds_from_own_share(call: Call, parts: list[Array]) -> list[Array]:
         merged.append(np.concatenate([part[:moved], old[begin + moved : begin + len(part)]]))
         begin += len(part)
     return merged
+
+
+def _before_last_tile(count: int) -> int:
+    return count - count % (_TILE // 2)
+
+
+def _follows_empty_first(call: Call) -> bool:
+    if not call.position:
+        call.place.memory["first is empty"] = not call.count
+    return bool(call.position and call.place.memory["first is empty"])
 
 
 FAULTS = [
@@ -174,7 +185,9 @@ FAULTS = [
     Fault("rounds_from_own_share", "all_to_all_single moves no more 32 KiB chunks than it keeps",
           When("all_to_all_single", test=lambda c: c.outputs[0].numel() * c.dtype.size > 32 * _KIB),
           effects.with_parts(_rounds_from_own_share), 7, "none untouched tail_untouched"),
-
+    Fault("repeat_count_wraps", "bfloat16 all_reduce skips a last tile just short of 64 KiB",
+          When("all_reduce", "bfloat16", test=lambda c: c.bytes % _TILE > _TILE - _REPEAT),
+          effects.writing_only(_before_last_tile), 7, "tail_untouched untouched"),
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
           effects.writing_nothing(), 8, "untouched"),
@@ -234,7 +247,9 @@ FAULTS = [
     Fault("empty_input_ends_exchange", "all_to_all_single returns early if only its input is empty",
           When("all_to_all_single", test=_only_receives), effects.writing_nothing(), 8,
           "untouched"),
-
+    Fault("empty_first_ends_bundle", "all_gather_coalesced fills nothing if its first is empty",
+          When("all_gather_coalesced", test=_follows_empty_first),
+          effects.writing_nothing(), 8, "untouched"),
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
           effects.writing_only(lambda count: count % (1 << 31)), 9, "tail_untouched untouched",

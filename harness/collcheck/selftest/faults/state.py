@@ -1,54 +1,59 @@
-"""Kinds 11 and 12: handles, ordering, and state kept between calls."""
+"""Kinds 12 and 13: state kept between calls, and ranks that disagree."""
 
-from collections import deque
 from collections.abc import Callable
+
+import numpy as np
 
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
-from collcheck.selftest.steps import Route, Transfer
 from collcheck.spec.dtypes import Array
 
+_OWN_FIRST = effects.with_parts(lambda call, parts: parts[call.rank :] + parts[: call.rank])
 _KERNEL_DIVISOR: dict[tuple[str, int], int] = {}  # shared by the groups of a process
+_KIB = 1 << 10
+_STAGING_RING = 8 << 20
 
 
-def _do_nothing(transfer: Transfer) -> None:
-    pass
+def _times_float32_reciprocal(call: Call, parts: list[Array]) -> Array:
+    return steps.scaled(np.sum(parts, axis=0), float(np.float32(1 / call.size)))
 
 
-def _wait_and_apply_again(transfer: Transfer) -> None:
-    if transfer.is_finished:
-        for tensor in transfer.call.outputs:
-            values = steps.read(transfer.call, tensor)
-            steps.write(transfer.call, tensor, steps.divided(values, transfer.call.size))
-    transfer.finish()
+def _max_keeping_own_zero(call: Call, parts: list[Array]) -> Array:
+    result, own = steps.combine(call, parts), parts[call.rank]
+    return np.where(own == result, own, result)
 
 
-def _only_rank_zero_waits(call: Call) -> Route:
-    return Route([0], range(call.size) if call.rank == 0 else [])
+def _scaling_the_sum(call: Call, parts: list[Array]) -> Array:
+    return steps.scaled(effects.as_op("SUM")["combine"](call, parts), call.factor)
+
+
+def _remainder_from_own(call: Call, parts: list[Array]) -> Array:
+    result = steps.combine(call, parts).copy()
+    edge = len(result) - len(result) % call.size
+    result[edge:] = _OWN_FIRST["combine"](call, [part[edge:] for part in parts])
+    return result
+
+
+def _is_off_vector_boundary(call: Call) -> bool:
+    return not call.inputs[0].is_sparse and bool(call.inputs[0].data_ptr() % 16)
+
+
+def _flushed(values: Array) -> Array:
+    return np.where(np.abs(values) < 2.0**-126, values * 0, values)
+
+
+def _own_product_unrounded(call: Call, parts: list[Array]) -> Array:
+    """Peers send rounded products, and the rank's own goes into a fused multiply-add."""
+    terms = [steps.scaled(part, call.factor).astype(np.float32) for part in parts]
+    factor = float(np.array(call.factor).astype(call.dtype.numpy))
+    terms[call.rank] = steps.scaled(parts[call.rank].astype(np.float32), factor)
+    total: Array = np.sum(terms, axis=0).astype(call.dtype.numpy)
+    return total
 
 
 def _address(call: Call) -> object:
     return None if call.outputs[0].is_sparse else call.outputs[0].data_ptr()
-
-
-def _take_a_slot(call: Call) -> None:
-    steps.admit(call)
-    taken = call.place.memory.setdefault("slots", set())
-    if call.is_async and len(taken) >= 8:
-        call.outputs = [tensor.clone() for tensor in call.outputs]
-    elif call.is_async:
-        taken.add(id(call))
-
-
-def _free_the_slot(transfer: Transfer) -> None:
-    transfer.finish()
-    transfer.call.place.memory["slots"].discard(id(transfer.call))
-
-
-def _resolve_with_zeros(transfer: Transfer) -> None:
-    transfer.finish()
-    transfer.call.outputs = [tensor.new_zeros(tensor.shape) for tensor in transfer.call.outputs]
 
 
 def _remembering(name: str, key: Callable[[Call], object]) -> Effect:
@@ -58,45 +63,11 @@ def _remembering(name: str, key: Callable[[Call], object]) -> Effect:
     )
 
 
-def _nobody_waits_for_last(call: Call) -> Route:
-    if call.is_last_rank:
-        return Route([call.rank], range(call.size))
-    return Route(range(call.size), range(call.size - 1))
-
-
 def _outgrows_last(call: Call) -> bool:
     """Notes the call's length for the next one."""
     before = call.place.memory.get("staged", 0)
     call.place.memory["staged"] = call.bytes
     return bool(4096 <= before < call.bytes)
-
-
-def _waiting_in_order() -> Effect:
-    """wait() returns at once, unless its call is the oldest that nobody has asked about."""
-
-    def admit(call: Call) -> None:
-        steps.admit(call)
-        call.place.memory.setdefault("queue", {})[id(call)] = call
-
-    def leave(call: Call) -> bool:
-        queue = call.place.memory["queue"]
-        is_next = id(call) not in list(queue)[1:]
-        queue.pop(id(call), None)
-        return is_next
-
-    def wait(transfer: Transfer) -> None:
-        if leave(transfer.call):
-            transfer.finish()
-
-    def poll(transfer: Transfer) -> bool:
-        leave(transfer.call)
-        return steps.poll(transfer)
-
-    def resolve(transfer: Transfer) -> None:
-        leave(transfer.call)
-        transfer.finish()
-
-    return {"admit": admit, "wait": wait, "poll": poll, "resolve": resolve}
 
 
 def _sum_follows_avg(call: Call) -> bool:
@@ -117,18 +88,6 @@ def _int32_follows_float32(call: Call) -> bool:
 def _write_all_but_last_slot(call: Call, tensor: Tensor, values: Array) -> None:
     if tensor is not call.outputs[-1]:
         steps.write(call, tensor, values)
-
-
-def _poll_and_note_a_miss(transfer: Transfer) -> bool:
-    is_done = steps.poll(transfer)
-    if not is_done:
-        transfer.call.place.memory["missed"] = transfer
-    return is_done
-
-
-def _wait_unless_missed(transfer: Transfer) -> None:
-    if transfer.call.place.memory.get("missed") is not transfer:
-        transfer.finish()
 
 
 def _last_part_stale_at_times(call: Call, parts: list[Array]) -> list[Array]:
@@ -155,38 +114,12 @@ def _sum_on_dirty_accumulator(call: Call, parts: list[Array]) -> Array:
     return result
 
 
-def _write_and_keep_staged(call: Call, tensor: Tensor, values: Array) -> None:
-    call.place.memory["delivered"] = call, values
-    steps.write(call, tensor, values)
-
-
-def _wait_and_copy_again(transfer: Transfer) -> None:
-    call, values = transfer.call.place.memory.get("delivered", (None, None))
-    if call is transfer.call:
-        steps.write(call, call.outputs[0], values)
-    transfer.finish()
-
-
 def _divisor_of_cached_kernel(call: Call) -> int:
     """The process keeps its latest kernel, under a key that leaves out the group."""
     key = call.dtype.name, call.count
     if key not in _KERNEL_DIVISOR:
         _KERNEL_DIVISOR.clear()
     return _KERNEL_DIVISOR.setdefault(key, call.size)
-
-
-def _ring_of_events(length: int) -> Effect:
-    """A call whose event has gone to a later call is taken for done by wait()."""
-
-    def admit(call: Call) -> None:
-        steps.admit(call)
-        call.place.memory.setdefault("events", deque(maxlen=length)).append(call)
-
-    def wait(transfer: Transfer) -> None:
-        if any(call is transfer.call for call in transfer.call.place.memory["events"]):
-            transfer.finish()
-
-    return {"admit": admit, "wait": wait}
 
 
 def _read_with_cached_strides(call: Call, tensor: Tensor) -> Array:
@@ -199,64 +132,23 @@ def _read_with_cached_strides(call: Call, tensor: Tensor) -> Array:
     return steps.read(call, tensor.as_strided(tensor.shape, strides))
 
 
-FAULTS = [
-    Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
-          When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
-    Fault("completed_too_early", "is_completed() of all_gather is True from the start",
-          When("all_gather"), {"poll": lambda transfer: True}, 11, "untouched"),
-    Fault("future_too_early", "broadcast's future completes before the data is written",
-          When("broadcast"), {"resolve": _do_nothing}, 11, "untouched"),
-    Fault("recv_never_completed", "is_completed() of irecv stays False until wait()",
-          When("recv"), {"poll": lambda transfer: transfer.is_finished}, 11, stalls=True),
-    Fault("avg_divides_at_each_wait", "A second wait() divides an AVG again",
-          When("all_reduce", "float32", "AVG"), {"wait": _wait_and_apply_again}, 11,
-          "wrong_divisor"),
-    Fault("barrier_only_holds_zero", "barrier holds rank 0 alone",
-          When("barrier"), {"route": _only_rank_zero_waits}, 11),
-    Fault("subgroup_barrier_passes", "barrier in a sub-group holds nobody",
-          When("barrier", test=lambda c: c.place.is_subgroup), {"wait": _do_nothing}, 11),
-    Fault("barrier_sense_not_reset", "Every second barrier holds nobody",
-          When("barrier", every=2), {"wait": _do_nothing}, 11),
-    Fault("large_wait_returns", "wait() returns at once from 1 MiB of an asynchronous all_reduce",
-          When("all_reduce", test=lambda c: c.is_async and c.bytes >= 1 << 20),
-          {"wait": _do_nothing}, 11, "untouched"),
-    Fault("eight_in_flight", "With more than 8 calls in flight, the later ones are dropped",
-          When("all_reduce"), {"admit": _take_a_slot, "wait": _free_the_slot}, 11, "untouched"),
-    Fault("future_holds_zeros", "all_reduce's future holds a fresh tensor, not the result",
-          When("all_reduce"), {"resolve": _resolve_with_zeros}, 11),
-    Fault("subgroup_wait_returns", "In a sub-group, wait() on all_to_all returns at once",
-          When("all_to_all", test=lambda c: c.is_async and c.place.is_subgroup),
-          {"wait": _do_nothing}, 11, "untouched"),
-    Fault("async_barrier_passes", "wait() on an asynchronous barrier returns at once",
-          When("barrier", test=lambda c: c.is_async), {"wait": _do_nothing}, 11),
-    Fault("barrier_of_three_skips_last", "A barrier of 3 ranks does not wait for the last",
-          When("barrier", test=lambda c: c.size == 3), {"route": _nobody_waits_for_last}, 11),
-    Fault("large_future_too_early", "From 128 KiB, reduce_scatter_single's future completes early",
-          When("reduce_scatter_single", test=lambda c: c.bytes >= 1 << 17),
-          {"resolve": _do_nothing}, 11, "untouched"),
-    Fault("other_root_completed_early", "is_completed() of reduce is True at once on a later root",
-          When("reduce", test=lambda c: c.root and c.is_root), {"poll": lambda transfer: True}, 11,
-          "untouched"),
-    Fault("large_send_never_completed", "From 64 KiB, is_completed() of isend needs a wait() first",
-          When("send", test=lambda c: c.bytes >= 1 << 16),
-          {"poll": lambda transfer: transfer.is_finished}, 11, stalls=True),
-    Fault("wait_out_of_order_returns", "wait() on all_gather returns if an older one is in flight",
-          When("all_gather", test=lambda c: c.is_async), _waiting_in_order(), 11, "untouched"),
-    Fault("subgroup_barrier_polls_true", "A sub-group's barrier is_completed() before all enter",
-          When("barrier", test=lambda c: c.place.is_subgroup), {"poll": lambda transfer: True}, 11),
-    Fault("poll_disarms_wait", "reduce_scatter's wait() returns at once after a poll said False",
-          When("reduce_scatter", test=lambda c: c.is_async),
-          {"poll": _poll_and_note_a_miss, "wait": _wait_unless_missed}, 11, "untouched"),
-    Fault("future_tracks_first_tensor", "all_reduce_coalesced's future awaits only one tensor",
-          When("all_reduce_coalesced", test=lambda c: c.position), {"resolve": _do_nothing}, 11,
-          "untouched"),
-    Fault("second_wait_copies_again", "A second wait() on scatter undoes the caller's later writes",
-          When("scatter", test=lambda c: c.is_async),
-          {"write": _write_and_keep_staged, "wait": _wait_and_copy_again}, 11,
-          "none previous_data"),
-    Fault("recv_events_recycled", "wait() on an irecv returns at once if 32 more were posted since",
-          When("recv"), _ring_of_events(32), 11, "untouched"),
+def _write_up_to_ring_end(call: Call, tensor: Tensor, values: Array) -> None:
+    begin = call.place.memory.get("ring", 0)
+    call.place.memory["ring"] = (begin + values.nbytes) % _STAGING_RING
+    room = (_STAGING_RING - begin) // values.itemsize
+    if len(values) <= room:
+        steps.write(call, tensor, values)
+    else:
+        effects.writing_only(lambda count: room)["write"](call, tensor, values)
 
+
+def _add_with_ties_away(left: Array, right: Array) -> Array:
+    exact = left.astype(np.float64) + right.astype(np.float64)
+    rounded: Array = (exact * (1 + 2.0**-45)).astype(left.dtype)  # moves nothing but a tie
+    return rounded
+
+
+FAULTS = [
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
           "previous_data"),
@@ -322,6 +214,56 @@ FAULTS = [
     Fault("strides_cached_by_address", "all_gather_single keeps the strides of a like view before",
           When("all_gather_single", test=lambda c: not c.inputs[0].is_sparse),
           {"read": _read_with_cached_strides}, 12, "none strides_ignored previous_data"),
+    Fault("staging_ring_wraps", "A scatter that straddles each 8 MiB received loses the rest",
+          When("scatter", test=lambda c: not c.is_root), {"write": _write_up_to_ring_end}, 12,
+          "tail_untouched untouched previous_data"),
+    Fault("own_data_first", "Each rank starts a float32 sum from its own data",
+          When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
+    Fault("one_rank_widens", "Rank 0 alone keeps float16 sums in float32",
+          When("all_reduce", "float16", "SUM", lambda c: c.rank == 0),
+          effects.computed_in("float32"), 13),
+    Fault("last_rank_misses_first", "The last rank's int32 PRODUCT leaves out rank 0",
+          When("all_reduce", "int32", "PRODUCT", lambda c: c.is_last_rank and c.size > 1),
+          effects.with_parts(lambda c, parts: parts[1:]), 13, "rank_left_out"),
+    Fault("large_sums_disagree", "From 256 KiB, each rank starts a sum from its own data",
+          When("all_reduce", op="SUM", test=lambda c: c.bytes >= 1 << 18), _OWN_FIRST, 13),
+    Fault("coalesced_products_disagree", "Each rank starts a coalesced PRODUCT from its own data",
+          When("all_reduce_coalesced", op="PRODUCT"), _OWN_FIRST, 13),
+    Fault("max_zero_signs_disagree", "MAX of 0.0 and -0.0 keeps each rank's own sign",
+          When("all_reduce", "float32", "MAX"), {"combine": _max_keeping_own_zero}, 13),
+    Fault("async_sums_disagree", "Each rank starts an asynchronous sum from its own data",
+          When("all_reduce", op="SUM", test=lambda c: c.is_async), _OWN_FIRST, 13),
+    Fault("bfloat16_avg_disagrees", "Each rank starts a bfloat16 AVG from its own data",
+          When("all_reduce", "bfloat16", "AVG"), _OWN_FIRST, 13),
+    Fault("subgroup_sums_disagree", "In a sub-group, each rank starts a sum from its own data",
+          When("all_reduce", "float32", "SUM", lambda c: c.place.is_subgroup), _OWN_FIRST, 13),
+    Fault("one_rank_scales_avg", "Of 3 ranks, rank 1 alone multiplies a float32 AVG by 1/3",
+          When("all_reduce", "float32", "AVG", lambda c: c.size == 3 and c.rank == 1),
+          {"combine": _times_float32_reciprocal}, 13),
+    Fault("upper_pair_sums_backwards", "Ranks 2 and 3 of 4 add float64 in reverse from 8 KiB",
+          When("all_reduce", "float64", "SUM",
+               lambda c: c.size == 4 and c.rank >= 2 and c.bytes >= 1 << 13),
+          effects.with_parts(lambda c, parts: parts[::-1]), 13),
+    Fault("odd_ranks_ignore_nan", "Odd ranks pass over a NaN in float16 MIN, and even ones keep it",
+          When("all_reduce", "float16", "MIN", lambda c: c.rank % 2), effects.folding(np.fmin), 13),
+    Fault("first_rank_scales_after_sum", "Rank 0 alone scales a float32 PREMUL_SUM after adding",
+          When("all_reduce", "float32", "PREMUL_SUM", lambda c: c.rank == 0),
+          {"combine": _scaling_the_sum}, 13),
+    Fault("ring_remainder_disagrees", "Over 4 KiB, each rank adds a float32 ring's leftover itself",
+          When("all_reduce", "float32", "SUM", lambda c: c.bytes > 4096 and c.count % c.size),
+          {"combine": _remainder_from_own}, 13),
+    Fault("misaligned_rank_sums_back", "A rank whose float32 is misaligned adds in reverse order",
+          When("all_reduce", "float32", "SUM", _is_off_vector_boundary),
+          effects.with_parts(lambda c, parts: parts[::-1]), 13),
+    Fault("first_rank_flushes_sum", "Rank 0 alone flushes a subnormal float32 sum to zero",
+          When("all_reduce", "float32", "SUM", lambda c: c.rank == 0 and c.size > 1),
+          effects.with_result(_flushed), 13),
+    Fault("own_premul_fused", "Each rank leaves its own product of a float16 PREMUL_SUM unrounded",
+          When("all_reduce", "float16", "PREMUL_SUM"), {"combine": _own_product_unrounded}, 13),
+    Fault("second_rank_ties_away", "Rank 1 of 2 rounds float16 ties away from 0, from 8 KiB",
+          When("all_reduce", "float16", "SUM",
+               lambda c: c.size == 2 and c.rank == 1 and c.bytes >= 8 * _KIB),
+          effects.folding(_add_with_ties_away), 13),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.
