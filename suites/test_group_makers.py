@@ -105,6 +105,13 @@ def reduce_once_and_destroy(rank: int, members: Members) -> None:
     api("destroy_process_group")(group)
 
 
+def destroy_unused(rank: int, groups: list[Members]) -> None:
+    from collcheck.worker.context import api, here
+
+    for members in groups:
+        api("destroy_process_group")(here().adapter.new_group(members))
+
+
 @cells("groups/destroyed", where=lambda cell: cell.is_main_size)
 def test_groups_made_and_destroyed_many_times(world: CellWorld, cell: Cell) -> None:
     """A new group inherits nothing from a dead one, and the world outlives them all."""
@@ -116,6 +123,7 @@ def test_groups_made_and_destroyed_many_times(world: CellWorld, cell: Cell) -> N
         for salt in range(3 * cell.tier.effort - 2):
             check_new_groups(world, cell.pick(kinds, 12, str(salt)), destroys=True)
         world.attempt(reduce_once_and_destroy, kinds[0])
+        world.attempt(destroy_unused, kinds[-2:])
         world.check(cell.cases(collective="all_reduce") + long_call)
         if cell.tier.name != "smoke":  # an orderly exit takes a second
             world.retire()

@@ -1,7 +1,7 @@
 """Asynchronous calls: when a handle says that the work is done, it is."""
 
 from collcheck.spec.cells import Cell, InTurn, cells
-from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
+from collcheck.spec.collectives import ADJACENT, COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
 from collcheck.world import CellWorld
 
 from .covering import CORE, SMALL_SHAPES, TYPICAL, has_peers, varied_ops
@@ -45,6 +45,36 @@ def test_the_result_is_there_when_the_handle_says_so(world: CellWorld, cell: Cel
         # Whoever trusts a handle too early is seen while the root is late, or the data long.
         cases += cell.cases(shape=(9,), op=op, late=True) + cell.cases(shape=(140001,), op=op)
     world.check(cases)
+
+
+def is_a_main_collective(cell: Cell) -> bool:
+    is_wanted = cell["collective"] in CORE or cell.tier.name != "smoke"
+    return cell.is_main_size and cell["collective"] not in POINT_TO_POINT and is_wanted
+
+
+@cells(
+    "handles",
+    where=lambda cell: is_a_main_collective(cell) and cell.tier.name != "smoke",
+    mode=["peek", "poll", "future", "timed"],
+    collective=WITH_HANDLES,
+    dtype=["float32"],
+    layout=["step"],
+)
+def test_every_way_to_wait_brings_a_staged_result_home(world: CellWorld, cell: Cell) -> None:
+    """A strided tensor goes through a copy, and wait() may be the only one to copy it back."""
+    world.check(cell.cases(shape=[(5, 7), (1031,)]))
+
+
+@cells(
+    "handles",
+    where=is_a_main_collective,
+    form=[ADJACENT],
+    collective=WITH_HANDLES,
+    dtype=["float32", "float16", "uint8"],
+)
+def test_calls_in_flight_on_neighbouring_memory(world: CellWorld, cell: Cell) -> None:
+    """A kernel that stores whole blocks undoes what its neighbour wrote meanwhile."""
+    world.check(cell.cases(shape=[(1029,), (5,)][: cell.tier.effort], mode="async"))
 
 
 @cells(

@@ -17,7 +17,8 @@ from .memberships import distinct_groups, interleaved
 from .shrinking import Search
 
 _PAST_INT32 = (1 << 31) + 5
-_COPIES_PER_RANK = 4  # of the largest payload, besides one for each rank's slot
+# How many copies of the largest payload two gloo ranks hold at their peak, measured and rounded up.
+_COPIES_FOR_ALL, _COPIES_FOR_A_ROOT = 10.5, 7
 
 
 def search_in(world: CellWorld) -> Search[Exchange]:
@@ -142,7 +143,7 @@ def unpicklable(world: CellWorld, cell: Cell, carrier: str) -> None:
 
 def huge(world: CellWorld, cell: Cell, carrier: str) -> None:
     """One payload is longer than an int32 can count."""
-    needed = _PAST_INT32 * cell.ranks * (cell.ranks + _COPIES_PER_RANK)
+    needed = _PAST_INT32 * (_COPIES_FOR_A_ROOT if carrier in ROOTED else _COPIES_FOR_ALL)
     if needed > free_memory():
         world.skip("not_run", f"too little memory: needs {needed / 2**30:.1f} GiB")
     each = payloads.blobs([3] * (cell.ranks - 1) + [_PAST_INT32])

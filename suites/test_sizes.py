@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from collcheck.spec.cases import Shape
 from collcheck.spec.cells import Cell, InTurn, cells, main_size
-from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
 from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.ops import BITWISE, OPS
 from collcheck.world import CellWorld
@@ -103,6 +103,19 @@ def test_sums_that_fill_whole_chunks(world: CellWorld, cell: Cell) -> None:
     """The edges take the ops in turn, and the commonest op must meet each power of two."""
     size = DTYPES[cell["dtype"]].size
     world.check(cell.cases(shape=[((1 << exponent) // size,) for exponent in range(8, 21)]))
+
+
+@cells(
+    "sizes/long",
+    tiers=["standard", "full"],
+    where=lambda cell: cell.ranks > 1 and not cell.is_main_size,
+    collective=[name for name in MAIN_CALLS if name not in POINT_TO_POINT],
+    dtype=["float32", "bfloat16", "float16", "int64"],
+)
+def test_long_tensors_in_every_world(world: CellWorld, cell: Cell) -> None:
+    """Fast paths are often for one world size and a few dtypes, and want whole vectors."""
+    most = longest(cell, cell["dtype"], cell.tier.largest_bytes // 2)
+    world.check(cell.cases(shape=[(most // 128 * 128,), (most // 3 | 1,)]))
 
 
 def gets_the_octaves(cell: Cell) -> bool:

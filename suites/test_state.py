@@ -8,7 +8,7 @@ from collcheck.spec.cells import Cell, InTurn, cells
 from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
 from collcheck.world import CellWorld
 
-from .covering import CORE, MAIN_CALLS, SMALL_SHAPES, has_peers, varied_ops
+from .covering import CORE, ENTRY_POINTS, MAIN_CALLS, SMALL_SHAPES, has_peers, varied_ops
 
 
 def is_main(cell: Cell) -> bool:
@@ -25,6 +25,30 @@ def test_one_tensor_call_after_call(world: CellWorld, cell: Cell) -> None:
         root = cell.pick(range(cell.ranks), salt=str(shape))[0]
         op = varied_ops(name)
         world.check(cell.cases(draw=range(draws), shape=shape, reuse=True, root=root, op=op))
+
+
+@cells(
+    "state/renewed",
+    where=lambda cell: is_main(cell) and not cell["collective"].endswith(("reduce", "broadcast")),
+    collective=ENTRY_POINTS,
+)
+def test_some_tensors_are_new_and_the_others_are_not(world: CellWorld, cell: Cell) -> None:
+    """What a backend keeps under one tensor's address says nothing of the others in the call."""
+    renewed = [None, "one_entry", "input", "output", "one_rank"]
+    world.check(cell.cases(renewed=renewed, shape=(24,), root=0, reuse=True))
+
+
+@cells(
+    "state/agreement",
+    where=lambda cell: is_main(cell) and cell.tier.name != "smoke",
+    collective=["all_reduce"],
+    op=["SUM"],
+)
+def test_ranks_round_alike_call_after_call(world: CellWorld, cell: Cell) -> None:
+    """Exact inputs cannot show an order of summation that now and then differs on one rank."""
+    dtypes = InTurn(["float32", "float32", "float32", "bfloat16", "float16"])
+    draws = range(170 * cell.tier.effort)
+    world.check(cell.cases(draw=draws, dtype=dtypes, shape=(48,), data="rounding"))
 
 
 @cells("state/turned", where=is_main, collective=MAIN_CALLS)
@@ -115,3 +139,16 @@ def test_a_world_ends_cleanly_after_every_kind_of_call(world: CellWorld, cell: C
     passed = [each.trial.case for each in world.judged(cases, True) if each.breaches == []]
     world.check(passed)
     world.retire()
+
+
+def do_nothing(rank: int) -> None:
+    pass
+
+
+@cells("state/unused", tiers=["standard", "full"], where=is_main)
+def test_a_world_that_made_no_call_ends_cleanly(world: CellWorld, cell: Cell) -> None:
+    """Many backends connect at the first call, and take that for granted at the end."""
+    world.discard()
+    world.attempt(do_nothing)
+    world.retire()
+    world.require(True, rule="", message="")  # a failure would have ended the cell

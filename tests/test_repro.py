@@ -121,6 +121,8 @@ def every_kind_of_case():
         yield from (Case("reduce", "int64", "MAX", mode=mode, draw=draw) for draw in range(3))
     yield Case("reduce_scatter_single", "complex128", "AVG", (1100,), form="aliased")
     yield Case("all_reduce", op="PREMUL_SUM", tensor_factor=True, shape=())
+    yield Case("all_to_all", form="adjacent", mode="async")
+    yield from (Case("gather", reuse=True, renewed=side) for side in (None, "one_entry"))
     yield Case("broadcast", "bool", shape=(0, 3))
     yield Case("broadcast", "uint64", group=(0, 2), root=1, reuse=True)
 

@@ -9,7 +9,7 @@ from collcheck.oracle import inputs
 from collcheck.oracle.bits import Bits
 from collcheck.oracle.pools import PERIOD, WINDOWS, Leeway, Pool, drawn_pool, pool_of
 from collcheck.spec.calls import KEPT, REDUCED, UNSPECIFIED, Operand, Piece
-from collcheck.spec.cases import Case
+from collcheck.spec.cases import Case, Side
 from collcheck.spec.collectives import calls_of
 from collcheck.spec.dtypes import DTYPES, DType
 from collcheck.spec.records import GUARD_BYTES, Image, Seen, Step, TensorPlan
@@ -88,11 +88,12 @@ class Trial:
             before.append(block)
             after.append(block if result is None else result)
             sizes.append(piece.size * itemsize)
-        layout = case.layout if case.side == "all" else self._layout(rank, operand)
+        layout = case.layout if self._is_on(case.side, rank, operand) else "contiguous"
         has_guard = case.guarded and not operand.returned and layout != "sparse_coo"
         guard = _guard(self.dtype, rank, index % 4) if has_guard else b""
+        is_reused = case.reuse and not (case.renewed and self._is_on(case.renewed, rank, operand))
         plan = TensorPlan(
-            operand.name, operand.shape, layout, before, sizes, guard, operand.returned
+            operand.name, operand.shape, layout, before, sizes, guard, operand.returned, is_reused
         )
         return plan, Seen(after, guard)
 
@@ -111,17 +112,16 @@ class Trial:
         filler = _filler(self.dtype, self.case.fill, max(self._period, PERIOD))
         return filler[: length * self.dtype.size]
 
-    def _layout(self, rank: int, operand: Operand) -> str:
-        side = self.case.side
+    def _is_on(self, side: Side, rank: int, operand: Operand) -> bool:
+        if side == "all":
+            return True
         if side == "one_rank":
-            applies = rank == self.members[self.case.root]
-        elif side == "one_entry":
-            applies = operand.name.endswith("1")  # the entries of a list are numbered from 0
-        elif side == "input":
-            applies = any(piece.given for piece in operand.pieces)
-        else:
-            applies = any(piece.origin not in (KEPT, UNSPECIFIED) for piece in operand.pieces)
-        return self.case.layout if applies else "contiguous"
+            return rank == self.members[self.case.root]
+        if side == "one_entry":
+            return operand.name.endswith("1")  # the entries of a list are numbered from 0
+        if side == "input":
+            return any(piece.given for piece in operand.pieces)
+        return any(piece.origin not in (KEPT, UNSPECIFIED) for piece in operand.pieces)
 
 
 @lru_cache(maxsize=4096)

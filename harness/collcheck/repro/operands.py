@@ -40,7 +40,7 @@ class OperandLines:
             made = _LAZY_VIEWS[layout.lazy_bit].format(f"{name}_base.as_strided(*{name}_view)")
         made += ".to_sparse(1)" * (self._plan.layout == "sparse_coo")
         made += ".detach().requires_grad_()" * layout.requires_grad
-        is_reused = self._trial.case.reuse
+        is_reused = self._plan.reused
         lines.append(f"{name} = reused({name!r}, {made})" if is_reused else f"{name} = {made}")
         if self._is_guarded:
             lines.append(f"{name}_around = outside({name}_base, {name}_view)")

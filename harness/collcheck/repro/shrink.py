@@ -66,6 +66,7 @@ def _plainer(recipe: Recipe) -> Iterator[Recipe]:
     if all(each.layout != "expanded" for each in recipe.cases):
         yield recipe.changed(guarded=False)
     yield recipe.changed(tensor_factor=False)
+    yield recipe.changed(renewed=None)
     yield recipe.changed(root=0)
 
 

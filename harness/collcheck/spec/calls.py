@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from collcheck.spec.cases import BLOCKING, Case, Shape
 
@@ -130,6 +131,30 @@ def chunked(call: Call, backwards: bool) -> Call:
         edges = itertools.pairwise(itertools.accumulate([0, *(part.shape[0] for part in parts)]))
         aliases += [Alias(each, name, *rows) for each, rows in zip(listed, edges, strict=True)]
     return Call(list(operands.values()), call.invocations, aliases)
+
+
+def side_by_side(call: Call, slots: int) -> Call:
+    """The call three times over, on thirds of one buffer, as on a flat model's buckets.
+
+    The middle one goes first, so that its neighbours end after it on either side.
+    """
+    thirds, operands, aliases = ("left", "middle", "right"), [], []
+    for operand in call.operands:
+        name, rows, parts = operand.name, operand.shape[0], []
+        for at, third in enumerate(thirds):
+            pieces = [piece._replace(slot=piece.slot + at * slots) for piece in operand.pieces]
+            parts.append(operand._replace(pieces=pieces))
+            aliases.append(Alias(f"{name}_{third}", name, at * rows, (at + 1) * rows))
+        operands.append(joined(name, parts))
+
+    def renamed(argument: Any, third: str) -> Any:
+        if isinstance(argument, list):
+            return [renamed(entry, third) for entry in argument]
+        return f"{argument}_{third}" if isinstance(argument, str) else argument
+
+    (one,) = call.invocations
+    invocations = [replace(one, args=renamed(one.args, thirds[at])) for at in (1, 0, 2)]
+    return Call(operands, invocations, aliases)
 
 
 def names(operands: Sequence[Operand]) -> list[str]:

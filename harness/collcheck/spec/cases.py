@@ -36,6 +36,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     mode: Mode = "sync"
     late: bool = False  # the root arrives late, so that peers who do not wait are seen
     reuse: bool = False  # refill the tensors of the previous case, if they fit
+    renewed: Side | None = None  # but not these, which are new
     data: str = "exact"
     values: tuple[bytes, ...] | None = None  # each member's input, in place of drawn data
     fill: Literal["finite", "nan"] = "finite"  # what outputs hold before the call

@@ -19,10 +19,12 @@ from collcheck.spec.calls import (
     names,
     received,
     sent,
+    side_by_side,
 )
 from collcheck.spec.cases import BLOCKING, Case, Shape
 from collcheck.spec.messages import point_to_point
 
+ADJACENT = "adjacent"  # a form of every collective that takes async_op
 _UNEVEN = ("uneven", "idle")  # an idle root has no share
 _ANY_SPLITS = (*_UNEVEN, "sink")  # as a sink, it only receives
 _SKEWED_ROWS = 2000  # beyond this, uneven shares differ by a factor as well as by a few rows
@@ -341,6 +343,8 @@ def _describe(case: Case, rank: int, members: tuple[int, ...]) -> Call:
     collective = COLLECTIVES[case.collective]
     if rank in members:
         call = collective.describe(Seat(case, members.index(rank), members))
+        if case.form == ADJACENT:
+            return side_by_side(call, slots=max(len(members), 3))
         if case.form == "repeated":
             return call._replace(operands=[*{each.name: each for each in call.operands}.values()])
         return chunked(call, backwards=bool(case.root % 2)) if case.form == "chunks" else call

@@ -28,6 +28,7 @@ class TensorPlan(msgspec.Struct, array_like=True, gc=False):
     sizes: list[int]  # for each piece, its length in bytes
     guard: bytes  # repeated before, between and after the elements
     returned: bool
+    reused: bool
 
 
 class Step(msgspec.Struct, array_like=True):

@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from collcheck.spec.behaviours import BEHAVIOURS
 from collcheck.spec.cases import Side
-from collcheck.spec.collectives import COLLECTIVE_SPELLINGS, COLLECTIVES
+from collcheck.spec.collectives import ADJACENT, COLLECTIVE_SPELLINGS, COLLECTIVES
 from collcheck.spec.dtypes import DTYPE_SPELLINGS
 from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.ops import OP_SPELLINGS
@@ -26,7 +26,7 @@ _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
     "ops": OP_SPELLINGS,
     "layouts": list(LAYOUTS),
     "sides": get_args(Side),
-    "forms": ["plain", *(form for each in COLLECTIVES.values() for form in each.forms)],
+    "forms": ["plain", ADJACENT, *(form for each in COLLECTIVES.values() for form in each.forms)],
     "outcome": FAILURES,
     "rule": list(RULES),
     "inherit": INHERITABLE,

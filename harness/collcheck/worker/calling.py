@@ -68,6 +68,9 @@ class PendingCall:
         if mode == "poll" and self._poll(patience):
             return
         for handle in self._handles:
+            if mode == "timed" and not _is_future(handle):
+                self._wait_with_timeout(handle)
+                continue
             if mode == "peek":
                 _is_completed(handle)
             self._wait_for(
@@ -117,9 +120,8 @@ class PendingCall:
             )
 
     def _wait_for(self, handle: Any) -> None:
-        is_timed = self._step.case.mode == "timed" and not _is_future(handle)
         try:
-            value = handle.wait(self._context.adapter.timeout) if is_timed else handle.wait()
+            value = handle.wait()
         except Exception:
             # A collective that fails in wait() is over, and owes what a blocking one owes.
             self.is_under_way = self._step.case.collective in POINT_TO_POINT
@@ -130,6 +132,14 @@ class PendingCall:
             tensor = self._variables["tensor"]
             if held is not tensor and not (torch.is_tensor(held) and torch.equal(held, tensor)):
                 self.odd_return = "the future of all_reduce holds something other than the result"
+
+    def _wait_with_timeout(self, handle: Any) -> None:
+        try:
+            handle.wait(self._context.adapter.timeout)
+        except Exception:
+            # If this returns, the call has run, and only the timeout was refused.
+            self._wait_for(handle)
+            raise
 
     def _wait_again(self, handle: Any) -> None:
         try:
@@ -157,6 +167,8 @@ class PendingCall:
                 self.never_completed = True
                 return False
             time.sleep(0.0002)
+        if not all(map(_is_completed, self._handles)):
+            self.odd_return = "is_completed() was True, and then False again"
         return True
 
     def _resolve(self, argument: Any) -> Any:

@@ -106,10 +106,17 @@ class _Seat:
             raise pickle.UnpicklingError(
                 f"the sizes arrived as {sizes}; this rank's is {len(sent)}"
             )
-        padded = on_device(np.frombuffer(sent.ljust(max(*sizes, 1), b"\0"), np.uint8))
+        gathered = self._all_gather_padded(sent, max(*sizes, 1))
+        # Each slot is freed once it is read, since a payload can take gigabytes.
+        return [on_host(gathered.pop(0))[:size].tobytes() for size in sizes]
+
+    def _all_gather_padded(self, sent: bytes, length: int) -> list[torch.Tensor]:
+        host = np.zeros(length, np.uint8)
+        host[: len(sent)] = np.frombuffer(sent, np.uint8)
+        padded = torch.from_numpy(host).to(here().device)
         gathered = [torch.full_like(padded, 0xAA) for _ in self._members]
         api("all_gather")(gathered, padded, **self._group)
-        return [on_host(each)[:size].tobytes() for each, size in zip(gathered, sizes, strict=True)]
+        return gathered
 
     def _through(self, helper: Callable[..., Any], own: Any) -> Any:
         gathered = helper(own, **self._group)

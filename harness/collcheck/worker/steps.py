@@ -30,7 +30,7 @@ class _Attempt:
         self._call: PendingCall | None = None
         try:
             built = {
-                plan.name: self._buffer(plan, reusable.get(plan.name))
+                plan.name: self._buffer(plan, reusable.get(plan.name) if plan.reused else None)
                 for plan in step.tensors
                 if not plan.returned
             }
@@ -139,7 +139,7 @@ class StepRunner:
     def _run_alone(self, step: Step, built: _Attempt | None, patience: float) -> Record:
         case = step.case
         with self._surroundings(step):
-            attempt = built or _Attempt(step, self._context, self._reusable if case.reuse else {})
+            attempt = built or _Attempt(step, self._context, self._reusable)
             self._reusable = attempt.buffers if case.reuse else {}
             if case.mode == "side_stream":
                 _produce_late(list(attempt.buffers.values()), self._context.device)

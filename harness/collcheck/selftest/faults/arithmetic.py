@@ -7,6 +7,9 @@ from collcheck.selftest.call import Call
 from collcheck.selftest.changes import INEXPLICABLE, Fault, When
 from collcheck.spec.dtypes import Array
 
+_KIB = 1 << 10
+_NEGATIVE_ZERO = 0x8000_0000  # as a float32
+
 
 def _premul_skipping_own(call: Call, parts: list[Array]) -> Array:
     scaled = [steps.scaled(part, call.factor) for part in parts]
@@ -68,6 +71,14 @@ def _quieted_as_float32(values: Array) -> Array:
     words = effects.bits(values)
     is_nan = words & 0x7FFF_FFFF > 0x7F80_0000
     return np.where(is_nan, words | 0x0040_0000, words).view(values.dtype)
+
+
+def _clear_markers(part: Array) -> Array:
+    """A flagless protocol keeps one word for "not yet arrived", and sends 0 in its place."""
+    cleared = part.copy()
+    words = cleared.view(np.uint32)
+    words[words == _NEGATIVE_ZERO] = 0
+    return cleared
 
 
 FAULTS = [
@@ -149,6 +160,11 @@ FAULTS = [
     Fault("min_padded_with_int32_max", "On 3 ranks, int64 MIN of shares is at most 2^31 - 1",
           When("reduce_scatter_single", "int64", "MIN", lambda c: c.size == 3),
           effects.with_parts(_padded_with_int32_max), 4, "none"),
+    Fault("bxor_taken_as_idempotent", "On 3 ranks, a small coalesced int32 BXOR takes rank 0 twice",
+          When("all_reduce_coalesced", "int32", "BXOR",
+               test=lambda c: c.size == 3 and c.bytes <= 2 * _KIB),
+          effects.with_parts(lambda c, parts: [*parts, parts[0]]), 4,
+          "rank_counted_twice rank_left_out"),
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
           INEXPLICABLE),
@@ -224,4 +240,7 @@ FAULTS = [
           effects.with_result(lambda r: np.maximum(r, np.finfo(np.float32).min)), 5, INEXPLICABLE),
     Fault("int32_quieted_as_nan", "gather sets a bit in an int32 that looks like a signalling NaN",
           When("gather", "int32"), effects.with_each_part(_quieted_as_float32), 5, "none"),
+    Fault("marker_word_cleared", "Up to 8 KiB, int64 all_gather_single clears words of 0x80000000",
+          When("all_gather_single", "int64", test=lambda c: c.size > 1 and c.bytes <= 8 * _KIB),
+          effects.with_each_part(_clear_markers), 5, "none"),
 ]  # fmt: skip

@@ -14,6 +14,11 @@ from collcheck.spec.dtypes import Array
 _LIVE_GROUPS: set[tuple[int, ...]] = set()  # by their members; a group's memory is its own alone
 _POOL = {"is_freed": False}
 _GROUP_IDS = itertools.count()
+_USES = (
+    "barrier broadcast all_reduce reduce all_gather all_gather_single gather scatter send recv "
+    "reduce_scatter reduce_scatter_single all_to_all all_to_all_single all_reduce_coalesced "
+    "all_gather_coalesced all_gather_single_coalesced reduce_scatter_single_coalesced"
+)
 
 
 def _clear_and_refuse(call: Call) -> None:
@@ -150,6 +155,20 @@ def _is_off_main_thread(call: Call) -> bool:
     return call.size > 1 and threading.current_thread() is not threading.main_thread()
 
 
+def _stacks_matrices(call: Call) -> bool:
+    share = call.outputs[0].shape
+    return len(share) >= 2 and tuple(call.inputs[0].shape) == (call.size, *share)
+
+
+def _connect_lazily(call: Call) -> None:
+    """The first call makes the communicator, which teardown takes for granted."""
+    if call.entry != "destroy":
+        call.place.memory["communicator"] = True
+    elif "communicator" not in call.place.memory:
+        effects.crashing()["admit"](call)
+    steps.admit(call)
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -201,6 +220,9 @@ FAULTS = [
     Fault("repeated_input_refused", "reduce_scatter refuses a list that holds one tensor twice",
           When("reduce_scatter", test=_repeats_an_input),
           effects.refusing("a buffer is already registered for this call"), 14),
+    Fault("stacked_matrices_refused", "reduce_scatter_single refuses a stacked input of matrices",
+          When("reduce_scatter_single", test=_stacks_matrices),
+          effects.refusing("the input must have as many dimensions as the output"), 14),
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
     Fault("large_all_to_all_hangs", "all_to_all deadlocks from 256 KiB a rank",
@@ -253,4 +275,7 @@ FAULTS = [
           When("init", test=lambda c: c.place.is_subgroup), {"admit": _abort_when_ids_run_out}, 15),
     Fault("other_thread_crashes", "broadcast crashes when called off the main thread",
           When("broadcast", test=_is_off_main_thread), effects.crashing(), 15),
+    Fault("unused_group_teardown", "Destroying a sub-group that was never used crashes",
+          When(f"{_USES} destroy", test=lambda c: c.place.is_subgroup),
+          {"admit": _connect_lazily}, 15),
 ]  # fmt: skip

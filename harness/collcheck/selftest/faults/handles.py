@@ -122,6 +122,15 @@ def _release_leaf_early(call: Call) -> Route:
     return Route(range(3) if call.rank < 2 else everyone, [2, 3] if call.rank == 3 else everyone)
 
 
+def _poll_and_free(transfer: Transfer) -> bool:
+    """The poll that finds a request done frees it, and later ones find nothing."""
+    if getattr(transfer, "is_freed", False):
+        return False
+    is_done = steps.poll(transfer)
+    vars(transfer)["is_freed"] = is_done
+    return is_done
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -181,4 +190,6 @@ FAULTS = [
           When("recv"), _ring_of_events(32), 11, "untouched"),
     Fault("barrier_leaf_leaves_early", "In a barrier of 4, rank 3 waits for rank 2 alone",
           When("barrier", test=lambda c: c.size == 4), {"route": _release_leaf_early}, 11),
+    Fault("completed_only_once", "is_completed() of gather is True once, and then False again",
+          When("gather"), {"poll": _poll_and_free}, 11),
 ]  # fmt: skip

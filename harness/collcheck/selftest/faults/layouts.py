@@ -94,6 +94,10 @@ def _read_with_short_pitch(call: Call, tensor: Tensor) -> Array:
     return steps.read(call, tensor.detach().as_strided(tensor.shape, strides))
 
 
+def _all_transposed(call: Call) -> bool:
+    return all(_is_strided(t) and t.dim() == 2 and t.t().is_contiguous() for t in call.tensors)
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -179,4 +183,7 @@ FAULTS = [
           effects.with_call(outputs=_outputs_by_address), 1, "slots_permuted"),
     Fault("pitch_keeps_16_bits", "send keeps 16 bits of a strided input's pitch in bytes",
           When("send", test=_has_strided_input), {"read": _read_with_short_pitch}, 1, "none"),
+    Fault("like_strides_sent_raw", "all_gather moves raw storage if a rank's tensors are all .t()",
+          When("all_gather", test=_all_transposed),
+          {**effects.reading_flat(), **effects.writing_flat()}, 1, "strides_ignored"),
 ]  # fmt: skip

@@ -6,10 +6,12 @@ from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Fault, When
 from collcheck.selftest.memory import flat
+from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
 
 _KIB = 1 << 10
 _FUSION_BUFFER = 256 * _KIB
+_BLOCK = 32  # bytes, the least that a vector unit copies
 
 
 def _is_strided(tensor: Tensor) -> bool:
@@ -93,6 +95,34 @@ def _rotated_to_own_share(call: Call, values: Array) -> Array:
     return np.roll(values, -call.rank * (len(values) // call.size))
 
 
+def _resolve_into_copies(transfer: Transfer) -> None:
+    call = transfer.call
+    call.outputs = [tensor.detach().contiguous() for tensor in call.outputs]
+    transfer.finish()
+
+
+def _rest_of_block(tensor: Tensor) -> Array:
+    """The elements from a tensor's end to the end of its block, where its storage has any."""
+    size, count = tensor.element_size(), tensor.numel()
+    room = tensor.untyped_storage().nbytes() // size - tensor.storage_offset() - count
+    return flat(tensor, min(-(tensor.data_ptr() + count * size) % _BLOCK // size, room), count)
+
+
+def _receives_async(call: Call) -> bool:
+    is_plain = call.count > 0 and call.outputs[0].is_contiguous()
+    return call.is_async and not call.is_root and is_plain
+
+
+def _load_last_block(call: Call) -> None:
+    steps.admit(call)
+    call.place.memory["block", id(call)] = _rest_of_block(call.outputs[0]).copy()
+
+
+def _store_last_block(call: Call, tensor: Tensor, values: Array) -> None:
+    steps.write(call, tensor, values)
+    _rest_of_block(tensor)[:] = call.place.memory.pop(("block", id(call)))
+
+
 FAULTS = [
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -143,6 +173,9 @@ FAULTS = [
     Fault("fusion_overflow_lost", "all_reduce_coalesced loses the tensor that overflows 256 KiB",
           When("all_reduce_coalesced", test=_overflows_fusion_buffer),
           effects.writing_nothing(), 2, "untouched"),
+    Fault("future_skips_copy_back", "reduce_scatter's future leaves a strided result in a copy",
+          When("reduce_scatter", test=lambda c: _is_strided(c.outputs[0])),
+          {"resolve": _resolve_into_copies}, 2, "untouched"),
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
           effects.spoiling_inputs(lambda c, values: steps.scaled(values, c.factor)), 3),
@@ -207,4 +240,7 @@ FAULTS = [
     Fault("bruck_rotates_input", "On 4 ranks, all_to_all_single rotates an input of up to 1 KiB",
           When("all_to_all_single", test=_suits_bruck),
           effects.spoiling_inputs(_rotated_to_own_share), 3),
+    Fault("last_block_restored", "Async float16 broadcast undoes writes to the rest of 32 bytes",
+          When("broadcast", "float16", test=_receives_async),
+          {"admit": _load_last_block, "write": _store_last_block}, 3),
 ]  # fmt: skip

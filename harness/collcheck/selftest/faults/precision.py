@@ -7,6 +7,8 @@ from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Fault, When
 from collcheck.spec.dtypes import DTYPES, Array
 
+_KIB = 1 << 10
+
 
 def _times_float32_reciprocal(call: Call, parts: list[Array]) -> Array:
     return steps.scaled(np.sum(parts, axis=0), float(np.float32(1 / call.size)))
@@ -115,4 +117,8 @@ FAULTS = [
     Fault("float64_as_two_float32", "A sub-group's float64 SUM in reduce takes pairs of float32",
           When("reduce", "float64", "SUM", lambda c: c.place.is_subgroup),
           effects.with_each_part(_as_two_float32), 6, "none"),
+    Fault("quick_sum_casts_to_half", "From 512 KiB, 2 ranks send bfloat16 to all_reduce as float16",
+          When("all_reduce", "bfloat16", "SUM",
+               test=lambda c: c.size == 2 and c.bytes >= 512 * _KIB and c.bytes % 16 == 0),
+          effects.with_each_part(lambda part: part.astype(np.float16)), 6, "narrower_type"),
 ]  # fmt: skip

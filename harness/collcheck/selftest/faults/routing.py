@@ -57,6 +57,10 @@ def _root_by_first_stride(call: Call) -> int:
     return (members[call.root or 0] - members[0]) // (members[1] - members[0]) % call.size
 
 
+def _peer_looks_like_self(call: Call) -> bool:
+    return call.root != call.rank and call.root == call.place.members[call.rank]
+
+
 FAULTS = [
     Fault("broadcast_last_root", "broadcast from the last rank comes from rank 0",
           When("broadcast", test=lambda c: c.root == c.size - 1),
@@ -143,4 +147,7 @@ FAULTS = [
           When("recv", test=lambda c: c.tag),
           {"route": lambda call: steps.route(dataclasses.replace(call, root=None))}, 10,
           "slots_permuted wrong_root"),
+    Fault("peer_taken_for_self", "An int64 recv is skipped if the peer's group rank is our global",
+          When("recv", "int64", test=_peer_looks_like_self), effects.writing_nothing(), 10,
+          "untouched"),
 ]  # fmt: skip

@@ -12,6 +12,8 @@ from collcheck.spec.dtypes import Array
 
 _KIB = 1 << 10
 _TILE, _REPEAT = 64 * _KIB, 256  # a vector unit's buffer, and the bytes of one of its steps
+_BLOCK = 32  # bytes, the least that a vector unit copies
+_VECTOR_BUFFER = 192 * _KIB
 
 
 def _last_chunk_from_start(result: Array) -> Array:
@@ -96,6 +98,21 @@ def _follows_empty_first(call: Call) -> bool:
     if not call.position:
         call.place.memory["first is empty"] = not call.count
     return bool(call.position and call.place.memory["first is empty"])
+
+
+def _ends_in_short_tile(call: Call) -> bool:
+    return call.bytes > _VECTOR_BUFFER and 0 < call.bytes % _VECTOR_BUFFER < _BLOCK
+
+
+def _write_whole_tiles(call: Call, tensor: Tensor, values: Array) -> None:
+    tile = _VECTOR_BUFFER // call.dtype.size
+    effects.writing_only(lambda count: count - count % tile)["write"](call, tensor, values)
+
+
+def _keeps_everything(call: Call) -> bool:
+    """The rank's own share is all that it sends, and all that it receives."""
+    own = call.splits[call.rank] if call.splits else 0
+    return call.size > 1 and own > 0 and all(tensor.numel() == own for tensor in call.tensors)
 
 
 FAULTS = [
@@ -188,6 +205,9 @@ FAULTS = [
     Fault("repeat_count_wraps", "bfloat16 all_reduce skips a last tile just short of 64 KiB",
           When("all_reduce", "bfloat16", test=lambda c: c.bytes % _TILE > _TILE - _REPEAT),
           effects.writing_only(_before_last_tile), 7, "tail_untouched untouched"),
+    Fault("short_last_tile_dropped", "reduce drops a tail under 32 bytes after tiles of 192 KiB",
+          When("reduce", test=_ends_in_short_tile), {"write": _write_whole_tiles}, 7,
+          "tail_untouched rank_left_out"),
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
           effects.writing_nothing(), 8, "untouched"),
@@ -250,6 +270,9 @@ FAULTS = [
     Fault("empty_first_ends_bundle", "all_gather_coalesced fills nothing if its first is empty",
           When("all_gather_coalesced", test=_follows_empty_first),
           effects.writing_nothing(), 8, "untouched"),
+    Fault("own_share_alone_uncopied", "all_to_all_single skips a rank that only sends to itself",
+          When("all_to_all_single", test=_keeps_everything), effects.writing_nothing(), 8,
+          "untouched"),
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
           effects.writing_only(lambda count: count % (1 << 31)), 9, "tail_untouched untouched",

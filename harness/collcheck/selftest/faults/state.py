@@ -148,6 +148,24 @@ def _add_with_ties_away(left: Array, right: Array) -> Array:
     return rounded
 
 
+def _reuse_pointer_table(call: Call) -> None:
+    steps.admit(call)
+    key = call.outputs[0].data_ptr(), call.dtype.name, [t.shape for t in call.outputs]
+    before, table = call.place.memory.get("table", (None, None))
+    if before == key:
+        call.outputs = table
+    call.place.memory["table"] = key, list(call.outputs)
+
+
+def _has_dense_outputs(call: Call) -> bool:
+    return call.count > 0 and all(tensor.is_contiguous() for tensor in call.outputs)
+
+
+def _by_arrival(call: Call, parts: list[Array]) -> list[Array]:
+    """Rank 0's data is late in reaching the last rank."""
+    return [*parts[1:], parts[0]] if call.is_last_rank else parts
+
+
 FAULTS = [
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -217,6 +235,9 @@ FAULTS = [
     Fault("staging_ring_wraps", "A scatter that straddles each 8 MiB received loses the rest",
           When("scatter", test=lambda c: not c.is_root), {"write": _write_up_to_ring_end}, 12,
           "tail_untouched untouched previous_data"),
+    Fault("output_table_cached", "all_to_all fills the last call's list if it starts the same",
+          When("all_to_all", test=_has_dense_outputs), {"admit": _reuse_pointer_table}, 12,
+          "untouched"),
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
     Fault("one_rank_widens", "Rank 0 alone keeps float16 sums in float32",
@@ -264,6 +285,9 @@ FAULTS = [
           When("all_reduce", "float16", "SUM",
                lambda c: c.size == 2 and c.rank == 1 and c.bytes >= 8 * _KIB),
           effects.folding(_add_with_ties_away), 13),
+    Fault("arrival_order_in_230", "In one float32 all_reduce in 230, the last rank adds 0's last",
+          When("all_reduce", "float32", "SUM", test=lambda c: c.size >= 3, every=230),
+          effects.with_parts(_by_arrival), 13),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.
