@@ -21,10 +21,12 @@ def test_one_tensor_call_after_call(world: CellWorld, cell: Cell) -> None:
     name = cell["collective"]
     is_common = name in (CORE if cell.tier.name == "smoke" else MAIN_CALLS)
     count = cell.tier.effort * (4 if name in FUNCTIONAL else 130 if is_common else 24)
+    # With a second root, every rank has a long run on the other side of the call.
+    has_sides = is_common and COLLECTIVES[name].rooted and cell.tier.name != "smoke"
     for shape, draws in (((24,), count), ((9001,), 4)):
-        root = cell.pick(range(cell.ranks), salt=str(shape))[0]
-        op = varied_ops(name)
-        world.check(cell.cases(draw=range(draws), shape=shape, reuse=True, root=root, op=op))
+        for root in cell.pick(range(cell.ranks), 1 + has_sides, str(shape)):
+            op = varied_ops(name)
+            world.check(cell.cases(draw=range(draws), shape=shape, reuse=True, root=root, op=op))
 
 
 @cells(

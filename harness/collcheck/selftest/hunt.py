@@ -108,7 +108,8 @@ def _unlikeliness(fault: Fault, cell: Cell) -> tuple[int, ...]:
     entries = fault.when.entry.split()
     if {"send", "recv"} & set(entries):
         entries += POINT_TO_POINT
-    entries += [f"functional_{entry}" for entry in entries if entry.endswith("single_coalesced")]
+    for name in [f"functional_{entry}" for entry in entries if entry.endswith("single_coalesced")]:
+        entries += [name, name.removesuffix("_coalesced")]  # torch serves both with this method
     axes = {"collective": entries, "dtype": fault.when.dtype.split(), "op": fault.when.op.split()}
     agree = [cell[axis] in words for axis, words in axes.items() if words and cell[axis]]
     if not all(agree):

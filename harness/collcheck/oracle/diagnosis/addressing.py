@@ -53,6 +53,8 @@ def _explains(scene: Scene, mistaken: Addresses) -> str | None:
     if not spoilt or not replay.misaddressed:
         return None
     right = Storage.positions
+    if replay.reproduces(min(spoilt), right, right):
+        return None  # the arithmetic alone gives these bits
     ways = [(mistaken, right), (right, mistaken), (mistaken, mistaken)]
     blamed: list[tuple[int, int]] = []
     for place in sorted(spoilt):

@@ -4,7 +4,7 @@ import numpy as np
 
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call
-from collcheck.selftest.changes import INEXPLICABLE, Fault, When
+from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
 from collcheck.spec.dtypes import Array
 
 _KIB = 1 << 10
@@ -79,6 +79,25 @@ def _clear_markers(part: Array) -> Array:
     words = cleared.view(np.uint32)
     words[words == _NEGATIVE_ZERO] = 0
     return cleared
+
+
+def _comparing_signed_halves() -> Effect:
+    """A 64-bit comparison is made of two 32-bit ones, and the low one is signed as well."""
+
+    def combine(call: Call, parts: list[Array]) -> Array:
+        low_sign = np.int64(1 << 31)
+        result: Array = steps.combine(call, [part ^ low_sign for part in parts]) ^ low_sign
+        return result
+
+    return {"combine": combine}
+
+
+def _clearing_sentinels(call: Call, parts: list[Array]) -> list[Array]:
+    """The word 0x80000000 marks an empty mailbox, so a sender turns it into zero."""
+    return [
+        part if source == call.rank else np.where(effects.bits(part) == 1 << 31, 0, part)
+        for source, part in enumerate(parts)
+    ]
 
 
 FAULTS = [
@@ -165,6 +184,10 @@ FAULTS = [
                test=lambda c: c.size == 3 and c.bytes <= 2 * _KIB),
           effects.with_parts(lambda c, parts: [*parts, parts[0]]), 4,
           "rank_counted_twice rank_left_out"),
+    Fault("reduce_int64_low_word_signed",
+          "int64 MIN and MAX in reduce compare the low 32 bits as signed when the high ones tie",
+          When("reduce", "int64", "MIN MAX"),
+          _comparing_signed_halves(), 4, "none"),
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
           INEXPLICABLE),
@@ -243,4 +266,8 @@ FAULTS = [
     Fault("marker_word_cleared", "Up to 8 KiB, int64 all_gather_single clears words of 0x80000000",
           When("all_gather_single", "int64", test=lambda c: c.size > 1 and c.bytes <= 8 * _KIB),
           effects.with_each_part(_clear_markers), 5, "none"),
+    Fault("ag_single_int32_sentinel",
+          "all_gather_single of at most 8 KiB turns a peer's lowest int32 into 0",
+          When("all_gather_single", "int32", test=lambda c: c.bytes <= 8 * _KIB),
+          effects.with_parts(_clearing_sentinels), 5, "none"),
 ]  # fmt: skip

@@ -7,7 +7,7 @@ import threading
 
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
-from collcheck.selftest.changes import Fault, When
+from collcheck.selftest.changes import Effect, Fault, When
 from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
 
@@ -169,6 +169,26 @@ def _connect_lazily(call: Call) -> None:
     steps.admit(call)
 
 
+def _hanging_when_queue_is_full(depth: int) -> Effect:
+    """A call waits for a free slot, which only a wait by the same thread would give."""
+
+    def queued(call: Call) -> dict[int, Call]:
+        calls: dict[int, Call] = call.place.memory.setdefault("queued", {})
+        return calls
+
+    def admit(call: Call) -> None:
+        steps.admit(call)
+        if len(queued(call)) >= depth:
+            threading.Event().wait()
+        queued(call)[id(call)] = call
+
+    def write(call: Call, tensor: Tensor, values: Array) -> None:
+        queued(call).pop(id(call), None)
+        steps.write(call, tensor, values)
+
+    return {"admit": admit, "write": write}
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -223,6 +243,10 @@ FAULTS = [
     Fault("stacked_matrices_refused", "reduce_scatter_single refuses a stacked input of matrices",
           When("reduce_scatter_single", test=_stacks_matrices),
           effects.refusing("the input must have as many dimensions as the output"), 14),
+    Fault("all_gather_five_dims_at_most",
+          "all_gather refuses contiguous tensors of more than 5 dimensions",
+          When("all_gather", test=lambda c: c.inputs[0].dim() > 5),
+          effects.refusing("a tensor descriptor holds at most 5 dimensions"), 14),
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
     Fault("large_all_to_all_hangs", "all_to_all deadlocks from 256 KiB a rank",
@@ -278,4 +302,8 @@ FAULTS = [
     Fault("unused_group_teardown", "Destroying a sub-group that was never used crashes",
           When(f"{_USES} destroy", test=lambda c: c.place.is_subgroup),
           {"admit": _connect_lazily}, 15),
+    Fault("all_reduce_queue_of_32_hangs",
+          "an async all_reduce hangs if 32 others have not been waited for",
+          When("all_reduce", test=lambda c: c.is_async and c.size > 1),
+          _hanging_when_queue_is_full(32), 15, stalls=True),
 ]  # fmt: skip

@@ -131,6 +131,29 @@ def _poll_and_free(transfer: Transfer) -> bool:
     return is_done
 
 
+def _matching_newest_first() -> Effect:
+    """Like receives that are posted together are matched from a stack, and not from a queue."""
+
+    def posted(call: Call) -> list[Call]:
+        key = "posted", call.root, call.tag, call.count, call.dtype.name
+        calls: list[Call] = call.place.memory.setdefault(key, [])
+        return calls
+
+    def admit(call: Call) -> None:
+        steps.admit(call)
+        calls = posted(call)
+        for earlier in calls:
+            earlier.outputs, call.outputs = call.outputs, earlier.outputs
+        calls.append(call)
+
+    def write(call: Call, tensor: Tensor, values: Array) -> None:
+        calls = posted(call)
+        calls[:] = [each for each in calls if each is not call]
+        steps.write(call, tensor, values)
+
+    return {"admit": admit, "write": write}
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -192,4 +215,8 @@ FAULTS = [
           When("barrier", test=lambda c: c.size == 4), {"route": _release_leaf_early}, 11),
     Fault("completed_only_once", "is_completed() of gather is True once, and then False again",
           When("gather"), {"poll": _poll_and_free}, 11),
+    Fault("irecv_matched_newest_first",
+          "pending irecvs of one peer, tag, dtype and size get their messages in reverse order",
+          When("recv", test=lambda c: c.root is not None),
+          _matching_newest_first(), 11, "none"),
 ]  # fmt: skip

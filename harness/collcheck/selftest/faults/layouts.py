@@ -2,7 +2,8 @@
 
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
-from collcheck.selftest.changes import INEXPLICABLE, Fault, When
+from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
+from collcheck.selftest.memory import flat
 from collcheck.spec.dtypes import Array
 
 
@@ -98,6 +99,19 @@ def _all_transposed(call: Call) -> bool:
     return all(_is_strided(t) and t.dim() == 2 and t.t().is_contiguous() for t in call.tensors)
 
 
+def _copying_own_share_flat() -> Effect:
+    """The share that a rank deals to itself skips the packing, and goes by memcpy."""
+
+    def read(call: Call, tensor: Tensor) -> Array:
+        if tensor is call.inputs[call.rank] and not tensor.is_sparse and not tensor.is_contiguous():
+            room = tensor.untyped_storage().nbytes() // tensor.element_size()
+            if tensor.storage_offset() + tensor.numel() <= room:
+                return flat(tensor, tensor.numel()).copy()
+        return steps.read(call, tensor)
+
+    return {"read": read}
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -186,4 +200,8 @@ FAULTS = [
     Fault("like_strides_sent_raw", "all_gather moves raw storage if a rank's tensors are all .t()",
           When("all_gather", test=_all_transposed),
           {**effects.reading_flat(), **effects.writing_flat()}, 1, "strides_ignored"),
+    Fault("all_to_all_self_copy_flat",
+          "all_to_all ignores the strides of the input that a rank deals to itself",
+          When("all_to_all", test=lambda c: c.size > 1),
+          _copying_own_share_flat(), 1, "strides_ignored"),
 ]  # fmt: skip

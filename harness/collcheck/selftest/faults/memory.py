@@ -4,7 +4,7 @@ import numpy as np
 
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
-from collcheck.selftest.changes import Fault, When
+from collcheck.selftest.changes import Effect, Fault, When
 from collcheck.selftest.memory import flat
 from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
@@ -123,6 +123,24 @@ def _store_last_block(call: Call, tensor: Tensor, values: Array) -> None:
     _rest_of_block(tensor)[:] = call.place.memory.pop(("block", id(call)))
 
 
+def _has_unaligned_output(call: Call) -> bool:
+    output = call.outputs[0]
+    return not output.is_sparse and output.data_ptr() % 16 != 0
+
+
+def _accumulating_in_input() -> Effect:
+    """The partial result of the first hop is kept in the rank's own input."""
+
+    def combine(call: Call, parts: list[Array]) -> Array:
+        result, own = steps.combine(call, parts), call.inputs[call.rank]
+        if own.is_contiguous():
+            hop = steps.UFUNCS[call.op](parts[call.rank - 1], parts[call.rank])
+            steps.write(call, own, hop)
+        return result
+
+    return {"combine": combine}
+
+
 FAULTS = [
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -176,6 +194,12 @@ FAULTS = [
     Fault("future_skips_copy_back", "reduce_scatter's future leaves a strided result in a copy",
           When("reduce_scatter", test=lambda c: _is_strided(c.outputs[0])),
           {"resolve": _resolve_into_copies}, 2, "untouched"),
+    Fault("rs_single_bounce_buffer_lost",
+          "reduce_scatter_single leaves an output of 4 KiB or more unwritten if it is not "
+          "aligned to 16 bytes",
+          When("reduce_scatter_single",
+               test=lambda c: c.bytes >= 4 * _KIB and _has_unaligned_output(c)),
+          effects.writing_nothing(), 2, "untouched"),
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
           effects.spoiling_inputs(lambda c, values: steps.scaled(values, c.factor)), 3),
@@ -242,5 +266,9 @@ FAULTS = [
           effects.spoiling_inputs(_rotated_to_own_share), 3),
     Fault("last_block_restored", "Async float16 broadcast undoes writes to the rest of 32 bytes",
           When("broadcast", "float16", test=_receives_async),
-          {"admit": _load_last_block, "write": _store_last_block}, 3),
+          {"admit": _load_last_block, "write": _store_last_block}, 3, "untouched"),
+    Fault("rs_ring_partial_in_input",
+          "reduce_scatter of 64 KiB or more on 3 or more ranks leaves a partial result in an input",
+          When("reduce_scatter", test=lambda c: c.size >= 3 and c.bytes >= 64 * _KIB),
+          _accumulating_in_input(), 3),
 ]  # fmt: skip

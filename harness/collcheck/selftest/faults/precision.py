@@ -4,7 +4,7 @@ import numpy as np
 
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
-from collcheck.selftest.changes import Fault, When
+from collcheck.selftest.changes import Effect, Fault, When
 from collcheck.spec.dtypes import DTYPES, Array
 
 _KIB = 1 << 10
@@ -52,6 +52,14 @@ def _as_two_float32(values: Array) -> Array:
     high = values.astype(np.float32).astype(np.float64)
     low = (values - high).astype(np.float32)
     return np.where(np.isfinite(high) & (low != 0), high + low, high)
+
+
+def _scaling_by_single_reciprocal() -> Effect:
+    def combine(call: Call, parts: list[Array]) -> Array:
+        total = effects.as_op("SUM")["combine"](call, parts)
+        return steps.scaled(total, float(np.float32(1 / call.size)))
+
+    return {"combine": combine}
 
 
 FAULTS = [
@@ -121,4 +129,8 @@ FAULTS = [
           When("all_reduce", "bfloat16", "SUM",
                test=lambda c: c.size == 2 and c.bytes >= 512 * _KIB and c.bytes % 16 == 0),
           effects.with_each_part(lambda part: part.astype(np.float16)), 6, "narrower_type"),
+    Fault("rs_coalesced_avg_f32_reciprocal",
+          "float64 AVG in coalesced reduce_scatter_single multiplies by a float32 1/3 on 3 ranks",
+          When("reduce_scatter_single_coalesced", "float64", "AVG", lambda c: c.size == 3),
+          _scaling_by_single_reciprocal(), 6, "none"),
 ]  # fmt: skip

@@ -150,4 +150,9 @@ FAULTS = [
     Fault("peer_taken_for_self", "An int64 recv is skipped if the peer's group rank is our global",
           When("recv", "int64", test=_peer_looks_like_self), effects.writing_nothing(), 10,
           "untouched"),
+    Fault("gather_subgroup_root_relative",
+          "gather in a sub-group of 3 or more fills the slots starting from the root's rank",
+          When("gather", test=lambda c: c.place.is_subgroup and c.size >= 3 and c.root),
+          effects.with_parts(lambda c, parts: parts[c.root :] + parts[: c.root]),
+          10, "slots_permuted"),
 ]  # fmt: skip

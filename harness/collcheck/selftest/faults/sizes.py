@@ -6,7 +6,7 @@ import numpy as np
 
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
-from collcheck.selftest.changes import INEXPLICABLE, Fault, When
+from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
 from collcheck.selftest.steps import Route
 from collcheck.spec.dtypes import Array
 
@@ -115,6 +115,16 @@ def _keeps_everything(call: Call) -> bool:
     return call.size > 1 and own > 0 and all(tensor.numel() == own for tensor in call.tensors)
 
 
+def _dropping_remainder() -> Effect:
+    """The message is cut into an equal piece for each rank, and what is left over stays behind."""
+
+    def write(call: Call, tensor: Tensor, values: Array) -> None:
+        effect = effects.writing_only(lambda count: count - count % call.size)
+        effect["write"](call, tensor, values)
+
+    return {"write": write}
+
+
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
           When("all_reduce", test=lambda c: c.count > 128),
@@ -208,6 +218,10 @@ FAULTS = [
     Fault("short_last_tile_dropped", "reduce drops a tail under 32 bytes after tiles of 192 KiB",
           When("reduce", test=_ends_in_short_tile), {"write": _write_whole_tiles}, 7,
           "tail_untouched rank_left_out"),
+    Fault("broadcast_medium_remainder",
+          "broadcast of 12 to 512 KiB on 3 or more ranks drops the last count % ranks elements",
+          When("broadcast", test=lambda c: c.size >= 3 and 12 * _KIB <= c.bytes < 512 * _KIB),
+          _dropping_remainder(), 7, "tail_untouched"),
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
           effects.writing_nothing(), 8, "untouched"),
@@ -273,6 +287,10 @@ FAULTS = [
     Fault("own_share_alone_uncopied", "all_to_all_single skips a rank that only sends to itself",
           When("all_to_all_single", test=_keeps_everything), effects.writing_nothing(), 8,
           "untouched"),
+    Fault("a2a_single_empty_input_skips",
+          "in all_to_all_single a rank that has nothing to send receives nothing either",
+          When("all_to_all_single", test=lambda c: not c.inputs[0].numel()),
+          effects.writing_nothing(), 8, "untouched"),
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
           effects.writing_only(lambda count: count % (1 << 31)), 9, "tail_untouched untouched",

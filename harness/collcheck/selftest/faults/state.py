@@ -166,6 +166,20 @@ def _by_arrival(call: Call, parts: list[Array]) -> list[Array]:
     return [*parts[1:], parts[0]] if call.is_last_rank else parts
 
 
+def _stale_when_flag_wraps(period: int) -> Effect:
+    """When the sequence flag wraps, the mailbox looks full while it still holds the last data."""
+
+    def combine(call: Call, parts: list[Array]) -> Array:
+        result = steps.combine(call, parts)
+        previous: Array
+        count, previous = call.place.memory.get("mailbox", (0, result))
+        call.place.memory["mailbox"] = count + 1, result
+        fits = previous.dtype == result.dtype and len(previous) == len(result)
+        return previous if fits and (count + 1) % period == 0 else result
+
+    return {"combine": combine}
+
+
 FAULTS = [
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -238,6 +252,10 @@ FAULTS = [
     Fault("output_table_cached", "all_to_all fills the last call's list if it starts the same",
           When("all_to_all", test=_has_dense_outputs), {"admit": _reuse_pointer_table}, 12,
           "untouched"),
+    Fault("scatter_flag_wraps_at_256",
+          "each 256th scatter of at most 4 KiB gives the last rank its share of the one before",
+          When("scatter", test=lambda c: c.is_last_rank and not c.is_root and c.bytes <= 4 * _KIB),
+          _stale_when_flag_wraps(256), 12, "previous_data"),
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
     Fault("one_rank_widens", "Rank 0 alone keeps float16 sums in float32",
@@ -288,6 +306,10 @@ FAULTS = [
     Fault("arrival_order_in_230", "In one float32 all_reduce in 230, the last rank adds 0's last",
           When("all_reduce", "float32", "SUM", test=lambda c: c.size >= 3, every=230),
           effects.with_parts(_by_arrival), 13),
+    Fault("ar_coalesced_one_shot_own_first",
+          "float16 SUM of 1 to 256 KiB in all_reduce_coalesced starts from each rank's own data",
+          When("all_reduce_coalesced", "float16", "SUM", lambda c: _KIB <= c.bytes <= 256 * _KIB),
+          effects.with_parts(lambda c, parts: parts[c.rank :] + parts[: c.rank]), 13),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.
