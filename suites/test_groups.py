@@ -135,6 +135,19 @@ def test_groups_at_work_at_the_same_time(world: CellWorld, cell: Cell) -> None:
         )
 
 
+@cells(
+    "groups/first",
+    tiers=["standard", "full"],
+    where=lambda cell: cell.is_main_size and cell.ranks > 2,
+    collective=ENTRY_POINTS,
+)
+def test_any_call_may_be_the_first(world: CellWorld, cell: Cell) -> None:
+    """Backends connect at the first call of a world or a group, which is mostly an all_reduce."""
+    world.discard()
+    groups = [None, group_of("without_rank_0", cell.ranks)]
+    world.check(case for members in groups for case in cell.cases(group=members, root=1))
+
+
 def make(rank: int, members: Members) -> None:
     from collcheck.worker.context import here
 
@@ -149,6 +162,8 @@ def make(rank: int, members: Members) -> None:
 )
 def test_a_barrier_waits_for_its_members_alone(world: CellWorld, cell: Cell) -> None:
     members = group_of("without_rank_0", cell.ranks)
+    if cell["mode"] == "sync" and cell.is_main_size:
+        world.discard()  # so that the barrier is the group's first call
     world.attempt(make, members)
     world.attempt(enter, "barrier", cell["mode"], members)
     held = cell.pick(members)[0]

@@ -100,6 +100,13 @@ def _clearing_sentinels(call: Call, parts: list[Array]) -> list[Array]:
     ]
 
 
+def _own_share_saturated(call: Call, parts: list[Array]) -> list[Array]:
+    own = parts[call.rank].copy()
+    is_infinite = np.isinf(own)
+    own[is_infinite] = np.copysign(call.dtype.limits.max, own[is_infinite])
+    return [*parts[: call.rank], own, *parts[call.rank + 1 :]]
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -188,6 +195,9 @@ FAULTS = [
           "int64 MIN and MAX in reduce compare the low 32 bits as signed when the high ones tie",
           When("reduce", "int64", "MIN MAX"),
           _comparing_signed_halves(), 4, "none"),
+    Fault("ninth_fused_extreme_sums", "MIN and MAX become SUM from the ninth tensor on",
+          When("all_reduce_coalesced", op="MIN MAX", test=lambda c: c.position >= 8),
+          effects.as_op("SUM"), 4, "other_op"),
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
           INEXPLICABLE),
@@ -270,4 +280,7 @@ FAULTS = [
           "all_gather_single of at most 8 KiB turns a peer's lowest int32 into 0",
           When("all_gather_single", "int32", test=lambda c: c.bytes <= 8 * _KIB),
           effects.with_parts(_clearing_sentinels), 5, "none"),
+    Fault("own_half_share_saturates", "float16 inf in a rank's own share becomes 65504",
+          When("all_to_all_single", "float16"),
+          effects.with_parts(_own_share_saturated), 5, "none"),
 ]  # fmt: skip

@@ -19,6 +19,7 @@ _USES = (
     "reduce_scatter reduce_scatter_single all_to_all all_to_all_single all_reduce_coalesced "
     "all_gather_coalesced all_gather_single_coalesced reduce_scatter_single_coalesced"
 )
+_ORDINARY = "int8 uint8 int32 int64 float16 bfloat16 float32"
 
 
 def _clear_and_refuse(call: Call) -> None:
@@ -189,6 +190,22 @@ def _hanging_when_queue_is_full(depth: int) -> Effect:
     return {"admit": admit, "write": write}
 
 
+def _inputs_share_storage(call: Call) -> bool:
+    dense = [t for t in call.inputs if t.numel() and not t.is_sparse and t.is_contiguous()]
+    return len({tensor.untyped_storage().data_ptr() for tensor in dense}) < len(dense)
+
+
+def _never_completing() -> Effect:
+    return {**effects.hanging("wait"), **effects.hanging("resolve"), "poll": lambda transfer: False}
+
+
+def _opens_with_barrier(call: Call) -> bool:
+    """Sees every call, so as to know which one makes the group's communicator."""
+    is_first = not call.place.memory.get("has communicator")
+    call.place.memory["has communicator"] = True
+    return is_first and call.entry == "barrier" and call.size > 1 and 0 not in call.place.members
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -247,6 +264,9 @@ FAULTS = [
           "all_gather refuses contiguous tensors of more than 5 dimensions",
           When("all_gather", test=lambda c: c.inputs[0].dim() > 5),
           effects.refusing("a tensor descriptor holds at most 5 dimensions"), 14),
+    Fault("scatter_alias_check_coarse", "the root refuses inputs that are chunks of one tensor",
+          When("scatter", _ORDINARY, test=_inputs_share_storage),
+          effects.refusing("scatter: the input tensors must not alias"), 14, stalls=True),
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
     Fault("large_all_to_all_hangs", "all_to_all deadlocks from 256 KiB a rank",
@@ -306,4 +326,7 @@ FAULTS = [
           "an async all_reduce hangs if 32 others have not been waited for",
           When("all_reduce", test=lambda c: c.is_async and c.size > 1),
           _hanging_when_queue_is_full(32), 15, stalls=True),
+    Fault("opening_barrier_lacks_rank0", "a barrier hangs as first call of a group without rank 0",
+          When(test=_opens_with_barrier),
+          _never_completing(), 15, stalls=True),
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """Kind 11: handles and ordering."""
 
+import threading
 from collections import deque
 
 from collcheck.selftest import steps
@@ -7,6 +8,8 @@ from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Effect, Fault, When
 from collcheck.selftest.steps import Route, Transfer
 from collcheck.spec.dtypes import Array
+
+_SEND_SLOTS = 8
 
 
 def _do_nothing(transfer: Transfer) -> None:
@@ -154,6 +157,36 @@ def _matching_newest_first() -> Effect:
     return {"admit": admit, "write": write}
 
 
+def _reusing_send_slots() -> Effect:
+    """A send takes the oldest slot for its peer when none is free, and orphans that handle."""
+
+    def slots(call: Call) -> dict[int, Call]:
+        taken: dict[int, Call] = call.place.memory.setdefault(("slots", call.root), {})
+        return taken
+
+    def orphans(call: Call) -> dict[int, Call]:
+        lost: dict[int, Call] = call.place.memory.setdefault("orphans", {})
+        return lost
+
+    def admit(call: Call) -> None:
+        steps.admit(call)
+        if len(slots(call)) == _SEND_SLOTS:
+            oldest = next(iter(slots(call)))
+            orphans(call)[oldest] = slots(call).pop(oldest)
+        slots(call)[id(call)] = call
+
+    def poll(transfer: steps.Transfer) -> bool:
+        call = transfer.call
+        slots(call).pop(id(call), None)
+        return id(call) not in orphans(call) and steps.poll(transfer)
+
+    def wait(transfer: steps.Transfer) -> None:
+        if not poll(transfer):
+            threading.Event().wait()
+
+    return {"admit": admit, "poll": poll, "wait": wait, "resolve": wait}
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -219,4 +252,7 @@ FAULTS = [
           "pending irecvs of one peer, tag, dtype and size get their messages in reverse order",
           When("recv", test=lambda c: c.root is not None),
           _matching_newest_first(), 11, "none"),
+    Fault("ninth_isend_orphans_oldest", "with 9 sends open to one peer, the oldest never completes",
+          When("send"),
+          _reusing_send_slots(), 11, stalls=True),
 ]  # fmt: skip

@@ -204,4 +204,7 @@ FAULTS = [
           "all_to_all ignores the strides of the input that a rank deals to itself",
           When("all_to_all", test=lambda c: c.size > 1),
           _copying_own_share_flat(), 1, "strides_ignored"),
+    Fault("scatter_sum_reads_nhwc_raw", "a channels_last input is read in memory order",
+          When("reduce_scatter_single", test=lambda c: _is_channels_last(c.inputs[0])),
+          effects.reading_flat(), 1, "strides_ignored"),
 ]  # fmt: skip

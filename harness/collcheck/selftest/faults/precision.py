@@ -133,4 +133,8 @@ FAULTS = [
           "float64 AVG in coalesced reduce_scatter_single multiplies by a float32 1/3 on 3 ranks",
           When("reduce_scatter_single_coalesced", "float64", "AVG", lambda c: c.size == 3),
           _scaling_by_single_reciprocal(), 6, "none"),
+    Fault("fused_gather_int32_floated", "small int32 tensors after the first go through float32",
+          When("all_gather_single_coalesced", "int32",
+               test=lambda c: c.position and c.bytes <= 4 * _KIB),
+          effects.computed_in("float32"), 6, "narrower_type"),
 ]  # fmt: skip

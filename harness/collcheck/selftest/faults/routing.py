@@ -61,6 +61,21 @@ def _peer_looks_like_self(call: Call) -> bool:
     return call.root != call.rank and call.root == call.place.members[call.rank]
 
 
+def _after_gap(call: Call) -> int:
+    """The first group rank whose global rank does not follow on from the one before, or 0."""
+    members = call.place.members
+    return next((i for i in range(1, call.size) if members[i] != members[i - 1] + 1), 0)
+
+
+def _is_even_with_gap(call: Call) -> bool:
+    is_even = len({tensor.numel() for tensor in call.outputs}) == 1
+    return call.size >= 3 and is_even and _after_gap(call) > 0
+
+
+def _from_gap(call: Call, parts: list[Array]) -> list[Array]:
+    return parts[_after_gap(call) :] + parts[: _after_gap(call)]
+
+
 FAULTS = [
     Fault("broadcast_last_root", "broadcast from the last rank comes from rank 0",
           When("broadcast", test=lambda c: c.root == c.size - 1),
@@ -155,4 +170,7 @@ FAULTS = [
           When("gather", test=lambda c: c.place.is_subgroup and c.size >= 3 and c.root),
           effects.with_parts(lambda c, parts: parts[c.root :] + parts[: c.root]),
           10, "slots_permuted"),
+    Fault("member_gap_rotates_slots", "in a group such as 0, 1, 3 the slots start at the gap",
+          When("all_to_all", test=_is_even_with_gap),
+          effects.with_parts(_from_gap), 10, "slots_permuted"),
 ]  # fmt: skip

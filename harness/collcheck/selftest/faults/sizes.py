@@ -125,6 +125,14 @@ def _dropping_remainder() -> Effect:
     return {"write": write}
 
 
+def _stopping_at_empty_output() -> Effect:
+    def write(call: Call, tensor: Tensor, values: Array) -> None:
+        if any(each is tensor for each in itertools.takewhile(lambda t: t.numel(), call.outputs)):
+            steps.write(call, tensor, values)
+
+    return {"write": write}
+
+
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
           When("all_reduce", test=lambda c: c.count > 128),
@@ -291,6 +299,9 @@ FAULTS = [
           "in all_to_all_single a rank that has nothing to send receives nothing either",
           When("all_to_all_single", test=lambda c: not c.inputs[0].numel()),
           effects.writing_nothing(), 8, "untouched"),
+    Fault("empty_slot_ends_unpacking", "outputs after an empty one are never written",
+          When("all_to_all", test=lambda c: any(not t.numel() for t in c.outputs)),
+          _stopping_at_empty_output(), 8, "untouched tail_untouched"),
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
           effects.writing_only(lambda count: count % (1 << 31)), 9, "tail_untouched untouched",

@@ -180,6 +180,13 @@ def _stale_when_flag_wraps(period: int) -> Effect:
     return {"combine": combine}
 
 
+def _times_reciprocal() -> Effect:
+    def combine(call: Call, parts: list[Array]) -> Array:
+        return steps.scaled(effects.as_op("SUM")["combine"](call, parts), 1 / call.size)
+
+    return {"combine": combine}
+
+
 FAULTS = [
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -310,6 +317,10 @@ FAULTS = [
           "float16 SUM of 1 to 256 KiB in all_reduce_coalesced starts from each rank's own data",
           When("all_reduce_coalesced", "float16", "SUM", lambda c: _KIB <= c.bytes <= 256 * _KIB),
           effects.with_parts(lambda c, parts: parts[c.rank :] + parts[: c.rank]), 13),
+    Fault("third_rank_avg_reciprocal", "from 32 KiB, rank 2 of 3 rounds a float32 AVG otherwise",
+          When("all_reduce", "float32", "AVG",
+               test=lambda c: c.size == 3 and c.is_last_rank and c.bytes >= 32 * _KIB),
+          _times_reciprocal(), 13),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.
