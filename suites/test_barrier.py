@@ -1,12 +1,18 @@
-"""Barriers, tested by cause and not by clock: one rank is held back, and no other may leave."""
+"""Barriers, tested by cause and not by duration: one rank is held back, and no other may leave."""
 
 import re
 import time
 from datetime import timedelta
 
+import numpy as np
+
 from collcheck.spec.cells import Cell, cells, several_ranks
 from collcheck.spec.words import name_ranks
 from collcheck.world import CellWorld
+
+from .memberships import room_for_a_group
+
+_ROUNDS, _ROUNDS_PER_DEADLINE = 2000, 100
 
 
 def enter(rank: int, function: str, mode: str, members: tuple[int, ...] | None = None) -> bool:
@@ -53,6 +59,37 @@ def test_no_rank_leaves_before_the_last_has_entered(world: CellWorld, cell: Cell
             world.refuse(replies.raised)
         message = f"{name_ranks(replies.early)} left while rank {held} was held back"
         world.require(not replies.early, "barrier.waits", message)
+
+
+def enter_again_and_again(rank: int, size: int, rounds: int) -> list[tuple[float, float]]:
+    """When this rank entered and left each barrier. The ranks take turns to be late."""
+    from collcheck.worker.context import api
+
+    visits = []
+    for turn in range(rounds):
+        if turn % size == rank:
+            time.sleep(0.0005)
+        entered = time.monotonic()
+        api("barrier")()
+        visits.append((entered, time.monotonic()))
+    return visits
+
+
+@cells("barrier/long", ranks=room_for_a_group, tiers=["standard", "full"], collective=["barrier"])
+def test_no_barrier_in_thousands_lets_a_rank_go(world: CellWorld, cell: Cell) -> None:
+    """The ranks of one host share a clock, on which none may leave before another has entered."""
+    world.attempt(enter, "barrier", "sync")
+    for first in range(0, _ROUNDS, _ROUNDS_PER_DEADLINE):
+        replies = world.replies(enter_again_and_again, cell.ranks, _ROUNDS_PER_DEADLINE)
+        for rank, raised in replies.raised.items():
+            message = f"earlier barriers returned, and on rank {rank} one raised {raised.summary}"
+            world.fail("error", "refusal.steady", message)
+        for host in dict.fromkeys(world.hosts):
+            ranks = [rank for rank, each in enumerate(world.hosts) if each == host]
+            entered, left = np.array([replies.values[rank] for rank in ranks]).T
+            early = np.argwhere(left < entered.max(axis=1, keepdims=True))
+            said = [f"rank {ranks[at]} left barrier {first + turn + 1}" for turn, at in early[:1]]
+            world.require(not said, "barrier.waits", f"{''.join(said)} before all had entered it")
 
 
 @cells(

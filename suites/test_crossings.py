@@ -5,7 +5,7 @@ Kernels are written per dtype and op, so those two also count as one trait.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from collcheck.spec.cases import Case
@@ -16,7 +16,7 @@ from collcheck.spec.ops import OPS, meaning
 from collcheck.world import CellWorld
 
 from .covering import COMMON_DTYPES, ENTRY_POINTS, MAIN_CALLS, has_peers
-from .memberships import group_of
+from .memberships import group_of, room_for_a_group
 from .test_reductions import MAIN
 
 Trait = dict[str, Any]
@@ -104,11 +104,6 @@ def is_covered(cell: Cell) -> bool:
 def cases_of(cell: Cell) -> Iterator[Case]:
     for turn, fields in enumerate(crossed(cell)):
         yield from cell.cases(**fields, root=turn % len(fields.get("group") or range(cell.ranks)))
-
-
-def room_for_a_group(sizes: Sequence[int]) -> Sequence[int]:
-    """In a sub-group too, the order of a reduction matters only from three members on."""
-    return [min((size for size in sizes if size >= 4), default=max(sizes))]
 
 
 @cells(

@@ -7,8 +7,8 @@ from collcheck.spec.parcels import Members
 from collcheck.spec.words import name_ranks
 from collcheck.world import CellWorld
 
-from .covering import CORE, ENTRY_POINTS, MAIN_CALLS, SMALL_SHAPES, op_fits, varied_ops
-from .memberships import KINDS, distinct_groups, group_of, interleaved
+from .covering import CORE, ENTRY_POINTS, MAIN_CALLS, SMALL_SHAPES, has_peers, op_fits, varied_ops
+from .memberships import KINDS, distinct_groups, group_of, interleaved, room_for_a_group
 from .test_barrier import enter
 
 ADDRESSED = [n for n, each in COLLECTIVES.items() if each.rooted and n not in FUNCTIONAL]
@@ -102,6 +102,21 @@ def test_roots_named_by_their_group_rank(world: CellWorld, cell: Cell) -> None:
 def test_one_tensor_call_after_call_in_a_group(world: CellWorld, cell: Cell) -> None:
     members = group_of("without_rank_0", cell.ranks)
     world.check(cell.cases(group=members, root=0, draw=range(3), reuse=True))
+
+
+@cells(
+    "groups/long",
+    ranks=room_for_a_group,
+    tiers=["standard", "full"],
+    where=has_peers,
+    collective=[name for name in ENTRY_POINTS if "isend" not in name],
+)
+def test_a_thousand_calls_in_one_group(world: CellWorld, cell: Cell) -> None:
+    """One call in hundreds may go wrong on one rank only, or in sub-groups only: this has both."""
+    everyone, op = tuple(range(cell.ranks)), varied_ops(cell["collective"])
+    world.insist(cell.cases(group=everyone)[0])
+    draws = range(334 * cell.tier.effort)
+    world.check(cell.cases(group=everyone, draw=draws, shape=(6,), op=op, reuse=True))
 
 
 def has_form(cell: Cell) -> bool:

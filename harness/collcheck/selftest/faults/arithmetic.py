@@ -107,6 +107,19 @@ def _own_share_saturated(call: Call, parts: list[Array]) -> list[Array]:
     return [*parts[: call.rank], own, *parts[call.rank + 1 :]]
 
 
+def _saturating() -> Effect:
+    """The copy goes through a vector unit in saturation mode."""
+
+    def combine(call: Call, parts: list[Array]) -> Array:
+        result = steps.combine(call, parts).copy()
+        largest = call.dtype.limits.max
+        result[result == np.inf] = largest
+        result[result == -np.inf] = -largest
+        return result
+
+    return {"combine": combine}
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -198,6 +211,9 @@ FAULTS = [
     Fault("ninth_fused_extreme_sums", "MIN and MAX become SUM from the ninth tensor on",
           When("all_reduce_coalesced", op="MIN MAX", test=lambda c: c.position >= 8),
           effects.as_op("SUM"), 4, "other_op"),
+    Fault("reduce_root0_rare_sum", "every 419th reduce to rank 0 with another op than SUM sums",
+          When("reduce", test=lambda c: c.root == 0 and c.op != "SUM", every=419),
+          effects.as_op("SUM"), 4, "other_op wrong_divisor"),
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
           INEXPLICABLE),
@@ -283,4 +299,8 @@ FAULTS = [
     Fault("own_half_share_saturates", "float16 inf in a rank's own share becomes 65504",
           When("all_to_all_single", "float16"),
           effects.with_parts(_own_share_saturated), 5, "none"),
+    Fault("scatter_root2_saturates", "scatter of 256 to 512 bytes from rank 2 makes inf finite",
+          When("scatter", "float16 bfloat16 float32 float64",
+               test=lambda c: c.root == 2 and 256 <= c.bytes <= 512),
+          _saturating(), 5, "none"),
 ]  # fmt: skip

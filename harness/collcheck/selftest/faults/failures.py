@@ -206,6 +206,14 @@ def _opens_with_barrier(call: Call) -> bool:
     return is_first and call.entry == "barrier" and call.size > 1 and 0 not in call.place.members
 
 
+def _in_subgroup(call: Call) -> bool:
+    return call.place.is_subgroup
+
+
+def _never_done() -> Effect:
+    return {**effects.hanging("wait"), **effects.hanging("resolve"), "poll": lambda _: False}
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -267,6 +275,10 @@ FAULTS = [
     Fault("scatter_alias_check_coarse", "the root refuses inputs that are chunks of one tensor",
           When("scatter", _ORDINARY, test=_inputs_share_storage),
           effects.refusing("scatter: the input tensors must not alias"), 14, stalls=True),
+    Fault("barrier_rank2_rare_refusal",
+          "every 287th barrier is refused on rank 2 alone, and the others are left waiting",
+          When("barrier", test=lambda c: c.rank == 2, every=287),
+          effects.refusing("no free slot in the event pool"), 14, stalls=True),
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
     Fault("large_all_to_all_hangs", "all_to_all deadlocks from 256 KiB a rank",
@@ -329,4 +341,8 @@ FAULTS = [
     Fault("opening_barrier_lacks_rank0", "a barrier hangs as first call of a group without rank 0",
           When(test=_opens_with_barrier),
           _never_completing(), 15, stalls=True),
+    Fault("scatter_sub_eager_gap_hang",
+          "scatter of 65 to 128 bytes in a sub-group never ends on the ranks other than the root",
+          When("scatter", test=lambda c: _in_subgroup(c) and not c.is_root and 64 < c.bytes <= 128),
+          _never_done(), 15, stalls=True),
 ]  # fmt: skip

@@ -187,6 +187,10 @@ def _reusing_send_slots() -> Effect:
     return {"admit": admit, "poll": poll, "wait": wait, "resolve": wait}
 
 
+def _done_at_once() -> Effect:
+    return {"wait": lambda _: None, "poll": lambda _: True, "resolve": lambda _: None}
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -255,4 +259,7 @@ FAULTS = [
     Fault("ninth_isend_orphans_oldest", "with 9 sends open to one peer, the oldest never completes",
           When("send"),
           _reusing_send_slots(), 11, stalls=True),
+    Fault("barrier_rank2_rare_early", "every 319th barrier lets rank 2 go without waiting",
+          When("barrier", test=lambda c: c.rank == 2, every=319),
+          _done_at_once(), 11),
 ]  # fmt: skip

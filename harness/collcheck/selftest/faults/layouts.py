@@ -3,7 +3,7 @@
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
-from collcheck.selftest.memory import flat
+from collcheck.selftest.memory import flat, overlaps_itself
 from collcheck.spec.dtypes import Array
 
 
@@ -112,6 +112,15 @@ def _copying_own_share_flat() -> Effect:
     return {"read": read}
 
 
+def _is_strided_on_global_rank_3(call: Call) -> bool:
+    """Expanded inputs are left alone, since a flat read would leave their storage."""
+    return (
+        call.place.is_subgroup
+        and call.place.members[call.rank] == 3
+        and not any(t.is_sparse or t.is_contiguous() or overlaps_itself(t) for t in call.inputs)
+    )
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -206,5 +215,8 @@ FAULTS = [
           _copying_own_share_flat(), 1, "strides_ignored"),
     Fault("scatter_sum_reads_nhwc_raw", "a channels_last input is read in memory order",
           When("reduce_scatter_single", test=lambda c: _is_channels_last(c.inputs[0])),
+          effects.reading_flat(), 1, "strides_ignored"),
+    Fault("gather_sub_rank3_strides", "gather in a sub-group ignores global rank 3's input strides",
+          When("gather", test=_is_strided_on_global_rank_3),
           effects.reading_flat(), 1, "strides_ignored"),
 ]  # fmt: skip

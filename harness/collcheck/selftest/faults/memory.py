@@ -104,7 +104,7 @@ def _resolve_into_copies(transfer: Transfer) -> None:
 def _rest_of_block(tensor: Tensor) -> Array:
     """The elements from a tensor's end to the end of its block, where its storage has any."""
     size, count = tensor.element_size(), tensor.numel()
-    room = tensor.untyped_storage().nbytes() // size - tensor.storage_offset() - count
+    room = tensor.untyped_storage().nbytes() // size - int(tensor.storage_offset()) - count
     return flat(tensor, min(-(tensor.data_ptr() + count * size) % _BLOCK // size, room), count)
 
 
@@ -139,6 +139,14 @@ def _accumulating_in_input() -> Effect:
         return result
 
     return {"combine": combine}
+
+
+def _acknowledged(call: Call, values: Array) -> Array:
+    """The peer's four-byte acknowledgement lands at the start of the send buffer."""
+    spoiled = values.copy()
+    head = spoiled.view(np.uint8)[:4]
+    head[:] = np.array([1, 0, 0, 0], np.uint8)[: len(head)]
+    return spoiled
 
 
 FAULTS = [
@@ -202,6 +210,10 @@ FAULTS = [
           effects.writing_nothing(), 2, "untouched"),
     Fault("later_unaligned_gathers_lost", "unaligned outputs of later tensors stay in staging",
           When("all_gather_coalesced", test=lambda c: c.position and _has_unaligned_output(c)),
+          effects.writing_nothing(), 2, "untouched"),
+    Fault("rs_coalesced_rare_lost_copy",
+          "reduce_scatter_single_coalesced leaves every 727th float32 result in a temporary",
+          When("reduce_scatter_single_coalesced", "float32", every=727),
           effects.writing_nothing(), 2, "untouched"),
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -274,4 +286,7 @@ FAULTS = [
           "reduce_scatter of 64 KiB or more on 3 or more ranks leaves a partial result in an input",
           When("reduce_scatter", test=lambda c: c.size >= 3 and c.bytes >= 64 * _KIB),
           _accumulating_in_input(), 3),
+    Fault("send_sub_ack_in_input", "send to a sub-group's rank 0 overwrites 4 bytes of its input",
+          When("send", test=lambda c: c.place.is_subgroup and c.root == 0),
+          effects.spoiling_inputs(_acknowledged), 3),
 ]  # fmt: skip

@@ -62,6 +62,10 @@ def _scaling_by_single_reciprocal() -> Effect:
     return {"combine": combine}
 
 
+def _compressed(part: Array) -> Array:
+    return part.astype(DTYPES["bfloat16" if part.itemsize == 4 else "float32"].numpy)
+
+
 FAULTS = [
     Fault("float64_in_float32", "float64 all_reduce is computed in float32",
           When("all_reduce", "float64"), effects.computed_in("float32"), 6, "narrower_type"),
@@ -137,4 +141,8 @@ FAULTS = [
           When("all_gather_single_coalesced", "int32",
                test=lambda c: c.position and c.bytes <= 4 * _KIB),
           effects.computed_in("float32"), 6, "narrower_type"),
+    Fault("all_to_all_rank3_rare_narrow",
+          "every 705th all_to_all of wide floats reaches rank 3 at half the width",
+          When("all_to_all", "float32 float64", test=lambda c: c.rank == 3, every=705),
+          effects.with_each_part(_compressed), 6, "narrower_type"),
 ]  # fmt: skip

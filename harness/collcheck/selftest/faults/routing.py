@@ -4,7 +4,7 @@ import dataclasses
 
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
-from collcheck.selftest.changes import Fault, When
+from collcheck.selftest.changes import Effect, Fault, When
 from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
 
@@ -74,6 +74,17 @@ def _is_even_with_gap(call: Call) -> bool:
 
 def _from_gap(call: Call, parts: list[Array]) -> list[Array]:
     return parts[_after_gap(call) :] + parts[: _after_gap(call)]
+
+
+def _dealing_share_0_to_rank_3() -> Effect:
+    """A ring offset wraps one step early."""
+
+    def read(call: Call, tensor: Tensor) -> Array:
+        shares = steps.read(call, tensor).reshape(call.size, tensor.numel() // call.size)
+        shares[3] = shares[0]
+        return shares.ravel()
+
+    return {"read": read}
 
 
 FAULTS = [
@@ -173,4 +184,8 @@ FAULTS = [
     Fault("member_gap_rotates_slots", "in a group such as 0, 1, 3 the slots start at the gap",
           When("all_to_all", test=_is_even_with_gap),
           effects.with_parts(_from_gap), 10, "slots_permuted"),
+    Fault("rs_single_rank3_rare_slot",
+          "every 362nd reduce_scatter_single gives rank 3 the share of rank 0",
+          When("reduce_scatter_single", test=lambda c: c.size > 3, every=362),
+          _dealing_share_0_to_rank_3(), 10, "slots_permuted"),
 ]  # fmt: skip

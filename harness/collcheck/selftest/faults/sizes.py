@@ -133,6 +133,24 @@ def _stopping_at_empty_output() -> Effect:
     return {"write": write}
 
 
+def _writing_whole_lines(line: int) -> Effect:
+    def write(call: Call, tensor: Tensor, values: Array) -> None:
+        written = values.nbytes // line * line // values.itemsize
+        effects.writing_only(lambda count: written)["write"](call, tensor, values)
+
+    return {"write": write}
+
+
+def _is_complex64_scalar(tensor: Tensor) -> bool:
+    """Torch hands over a complex tensor as a real view with one more dimension."""
+    base = tensor._base
+    return base is not None and str(base.dtype) == "torch.complex64" and tensor.shape == (2,)
+
+
+def _sending_zeros() -> Effect:
+    return {"read": lambda call, tensor: np.zeros_like(steps.read(call, tensor))}
+
+
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
           When("all_reduce", test=lambda c: c.count > 128),
@@ -230,6 +248,10 @@ FAULTS = [
           "broadcast of 12 to 512 KiB on 3 or more ranks drops the last count % ranks elements",
           When("broadcast", test=lambda c: c.size >= 3 and 12 * _KIB <= c.bytes < 512 * _KIB),
           _dropping_remainder(), 7, "tail_untouched"),
+    Fault("recv_sub_partial_line",
+          "recv of 256 to 512 bytes in a sub-group drops what follows the last whole 64 bytes",
+          When("recv", test=lambda c: c.place.is_subgroup and 256 <= c.bytes <= 512),
+          _writing_whole_lines(64), 7, "tail_untouched"),
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
           effects.writing_nothing(), 8, "untouched"),
@@ -302,6 +324,9 @@ FAULTS = [
     Fault("empty_slot_ends_unpacking", "outputs after an empty one are never written",
           When("all_to_all", test=lambda c: any(not t.numel() for t in c.outputs)),
           _stopping_at_empty_output(), 8, "untouched tail_untouched"),
+    Fault("send_rank2_complex_scalar", "send of a 0-dim complex64 tensor from rank 2 sends zero",
+          When("send", test=lambda c: c.rank == 2 and any(map(_is_complex64_scalar, c.inputs))),
+          _sending_zeros(), 8, "none"),
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
           effects.writing_only(lambda count: count % (1 << 31)), 9, "tail_untouched untouched",

@@ -187,6 +187,38 @@ def _times_reciprocal() -> Effect:
     return {"combine": combine}
 
 
+def _in_subgroup(call: Call) -> bool:
+    return call.place.is_subgroup
+
+
+def _copying_out_early(period: int) -> Effect:
+    """Counts for itself, because the calls in between must fill the staging buffer."""
+
+    def combine(call: Call, parts: list[Array]) -> Array:
+        result = steps.combine(call, parts).copy()
+        fresh = result.view(np.uint8)
+        calls, staged = call.place.memory.get("staging", (0, fresh))
+        call.place.memory["staging"] = calls + 1, fresh.copy()
+        if (calls + 1) % period == 0:
+            shared = min(len(fresh), len(staged))
+            fresh[:shared] = staged[:shared]
+        return result
+
+    return {"combine": combine}
+
+
+def _flag_left_at_chain_end() -> Effect:
+    """The last rank of the chain toggles its ready flag in the payload's last element."""
+    flip = effects.flipping_a_bit(lambda count: count - 1)["combine"]
+
+    def combine(call: Call, parts: list[Array]) -> Array:
+        is_chain_end = (call.rank + 1) % call.size == call.root
+        result: Array = (flip if is_chain_end else steps.combine)(call, parts)
+        return result
+
+    return {"combine": combine}
+
+
 FAULTS = [
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -263,6 +295,10 @@ FAULTS = [
           "each 256th scatter of at most 4 KiB gives the last rank its share of the one before",
           When("scatter", test=lambda c: c.is_last_rank and not c.is_root and c.bytes <= 4 * _KIB),
           _stale_when_flag_wraps(256), 12, "previous_data"),
+    Fault("rs_single_rank1_rare_stale",
+          "every 235th reduce_scatter_single gives rank 1 the result of the one before",
+          When("reduce_scatter_single", test=lambda c: c.rank == 1),
+          _copying_out_early(235), 12, "previous_data"),
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
     Fault("one_rank_widens", "Rank 0 alone keeps float16 sums in float32",
@@ -321,6 +357,10 @@ FAULTS = [
           When("all_reduce", "float32", "AVG",
                test=lambda c: c.size == 3 and c.is_last_rank and c.bytes >= 32 * _KIB),
           _times_reciprocal(), 13),
+    Fault("broadcast_sub_rare_chain_end",
+          "every 522nd broadcast in a sub-group differs by a bit on the rank before the root",
+          When("broadcast", test=_in_subgroup, every=522),
+          _flag_left_at_chain_end(), 13, "none"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.
