@@ -53,6 +53,13 @@ def test_ranks_round_alike_call_after_call(world: CellWorld, cell: Cell) -> None
     world.check(cell.cases(draw=draws, dtype=dtypes, shape=(48,), data="rounding"))
 
 
+@cells("state/scalar", tiers=["standard", "full"], where=is_main, collective=CORE)
+def test_a_scalar_at_every_step(world: CellWorld, cell: Cell) -> None:
+    """Losses and counters are 0-dim, and no other tensor is passed as often."""
+    world.insist(cell.cases(shape=())[0])
+    world.check(cell.cases(draw=range(334 * cell.tier.effort), shape=(), guarded=False))
+
+
 @cells("state/turned", where=is_main, collective=MAIN_CALLS)
 def test_the_same_memory_with_other_strides(world: CellWorld, cell: Cell) -> None:
     """A square tensor and its transpose have one address, shape and dtype."""

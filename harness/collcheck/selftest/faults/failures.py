@@ -214,6 +214,28 @@ def _never_done() -> Effect:
     return {**effects.hanging("wait"), **effects.hanging("resolve"), "poll": lambda _: False}
 
 
+def _refusing_unequal_sizes_late() -> Effect:
+    """The unpacking checks each tensor against the first one's size, after the exchange."""
+
+    def admit(call: Call) -> None:
+        steps.admit(call)
+        if call.position == 0:
+            call.place.memory["first count"] = call.count
+        call.factor = call.place.memory["first count"]  # unused here, and stays with the call
+
+    def combine(call: Call, parts: list[Array]) -> Array:
+        if call.count != call.factor:
+            raise RuntimeError(f"invalid slot size: expected {call.factor}, got {call.count}")
+        return steps.combine(call, parts)
+
+    return {"admit": admit, "combine": combine}
+
+
+def _ends_inside_a_flagged_word(call: Call) -> bool:
+    """Small tensors travel in 8-byte words with flags, and only the first one is padded."""
+    return call.position > 0 and 8 <= call.bytes < 32 and call.bytes % 8 != 0
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -279,6 +301,10 @@ FAULTS = [
           "every 287th barrier is refused on rank 2 alone, and the others are left waiting",
           When("barrier", test=lambda c: c.rank == 2, every=287),
           effects.refusing("no free slot in the event pool"), 14, stalls=True),
+    Fault("ag_coalesced_rank1_one_size",
+          "all_gather_coalesced on rank 1 refuses tensors of unequal sizes, with some written",
+          When("all_gather_coalesced", test=lambda c: c.rank == 1),
+          _refusing_unequal_sizes_late(), 14),
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
     Fault("large_all_to_all_hangs", "all_to_all deadlocks from 256 KiB a rank",
@@ -345,4 +371,8 @@ FAULTS = [
           "scatter of 65 to 128 bytes in a sub-group never ends on the ranks other than the root",
           When("scatter", test=lambda c: _in_subgroup(c) and not c.is_root and 64 < c.bytes <= 128),
           _never_done(), 15, stalls=True),
+    Fault("ar_coalesced_partial_word_hang",
+          "all_reduce_coalesced hangs if a later tensor has 8 to 32 B and ends inside a word",
+          When("all_reduce_coalesced", test=_ends_inside_a_flagged_word),
+          effects.hanging("combine"), 15, stalls=True),
 ]  # fmt: skip

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from contextlib import suppress
 
 from collcheck.selftest import steps
 from collcheck.selftest.call import Call, Tensor
@@ -191,6 +192,24 @@ def _done_at_once() -> Effect:
     return {"wait": lambda _: None, "poll": lambda _: True, "resolve": lambda _: None}
 
 
+def _done_before_arrival() -> Effect:
+    """The completion flag is still set from the ring's last lap. The data lands when it comes."""
+
+    def land(transfer: steps.Transfer) -> None:
+        with suppress(OSError):
+            transfer.finish()
+
+    def wait(transfer: steps.Transfer) -> None:
+        if not steps.poll(transfer):
+            threading.Thread(target=land, args=(transfer,), daemon=True).start()
+
+    def poll(transfer: steps.Transfer) -> bool:
+        wait(transfer)
+        return True
+
+    return {"wait": wait, "poll": poll, "resolve": wait}
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -262,4 +281,8 @@ FAULTS = [
     Fault("barrier_rank2_rare_early", "every 319th barrier lets rank 2 go without waiting",
           When("barrier", test=lambda c: c.rank == 2, every=319),
           _done_at_once(), 11),
+    Fault("scatter_rare_stale_done_flag",
+          "one scatter in 842 is reported done without waiting for a late root",
+          When("scatter", every=842),
+          _done_before_arrival(), 11, "untouched"),
 ]  # fmt: skip

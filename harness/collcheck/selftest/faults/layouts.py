@@ -121,6 +121,10 @@ def _is_strided_on_global_rank_3(call: Call) -> bool:
     )
 
 
+def _has_plain_input(call: Call) -> bool:
+    return not call.inputs[0].is_sparse and call.inputs[0].is_contiguous()
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -219,4 +223,8 @@ FAULTS = [
     Fault("gather_sub_rank3_strides", "gather in a sub-group ignores global rank 3's input strides",
           When("gather", test=_is_strided_on_global_rank_3),
           effects.reading_flat(), 1, "strides_ignored"),
+    Fault("rs_single_rare_storage_base",
+          "one reduce_scatter_single in 175 reads its input from the start of the storage",
+          When("reduce_scatter_single", test=_has_plain_input, every=175),
+          effects.reading_flat(lambda t: -int(t.storage_offset())), 1, "offset_ignored"),
 ]  # fmt: skip

@@ -149,6 +149,22 @@ def _acknowledged(call: Call, values: Array) -> Array:
     return spoiled
 
 
+def _has_plain_input(call: Call) -> bool:
+    return not call.inputs[0].is_sparse and call.inputs[0].is_contiguous()
+
+
+def _reducing_in_the_input() -> Effect:
+    """With no scratch buffer free, the rank's own share of the input is the accumulator."""
+
+    def write(call: Call, tensor: Tensor, values: Array) -> None:
+        source, begin = steps.read(call, call.inputs[0]), call.rank * len(values)
+        source[begin : begin + len(values)] = values
+        steps.write(call, call.inputs[0], source)
+        steps.write(call, tensor, values)
+
+    return {"write": write}
+
+
 FAULTS = [
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -214,6 +230,10 @@ FAULTS = [
     Fault("rs_coalesced_rare_lost_copy",
           "reduce_scatter_single_coalesced leaves every 727th float32 result in a temporary",
           When("reduce_scatter_single_coalesced", "float32", every=727),
+          effects.writing_nothing(), 2, "untouched"),
+    Fault("ag_coalesced_rare_left_staged",
+          "one all_gather_single_coalesced in 484 leaves its first result in staging",
+          When("all_gather_single_coalesced", test=lambda c: c.position == 0, every=484),
           effects.writing_nothing(), 2, "untouched"),
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -289,4 +309,9 @@ FAULTS = [
     Fault("send_sub_ack_in_input", "send to a sub-group's rank 0 overwrites 4 bytes of its input",
           When("send", test=lambda c: c.place.is_subgroup and c.root == 0),
           effects.spoiling_inputs(_acknowledged), 3),
+    Fault("rs_coalesced_rare_in_place",
+          "one reduce_scatter_single_coalesced in 639 accumulates in its first input",
+          When("reduce_scatter_single_coalesced",
+               test=lambda c: c.position == 0 and _has_plain_input(c), every=639),
+          _reducing_in_the_input(), 3),
 ]  # fmt: skip

@@ -145,4 +145,8 @@ FAULTS = [
           "every 705th all_to_all of wide floats reaches rank 3 at half the width",
           When("all_to_all", "float32 float64", test=lambda c: c.rank == 3, every=705),
           effects.with_each_part(_compressed), 6, "narrower_type"),
+    Fault("rs_single_rank3_no_float64",
+          "reduce_scatter_single computes rank 3's share of float64 in float32",
+          When("reduce_scatter_single", "float64", test=lambda c: c.rank == 3),
+          effects.computed_in("float32"), 6, "narrower_type"),
 ]  # fmt: skip

@@ -188,4 +188,8 @@ FAULTS = [
           "every 362nd reduce_scatter_single gives rank 3 the share of rank 0",
           When("reduce_scatter_single", test=lambda c: c.size > 3, every=362),
           _dealing_share_0_to_rank_3(), 10, "slots_permuted"),
+    Fault("recv_peer3_is_wildcard",
+          "recv from rank 3, all ones in a two-bit field, takes any rank's message",
+          When("recv", test=lambda c: c.root == 3),
+          effects.with_call(root=lambda c: None), 10, "wrong_root", stalls=True),
 ]  # fmt: skip

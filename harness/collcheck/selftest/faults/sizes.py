@@ -14,6 +14,8 @@ _KIB = 1 << 10
 _TILE, _REPEAT = 64 * _KIB, 256  # a vector unit's buffer, and the bytes of one of its steps
 _BLOCK = 32  # bytes, the least that a vector unit copies
 _VECTOR_BUFFER = 192 * _KIB
+_MIB = 1 << 20
+_CHUNK = _MIB // 2
 
 
 def _last_chunk_from_start(result: Array) -> Array:
@@ -151,6 +153,30 @@ def _sending_zeros() -> Effect:
     return {"read": lambda call, tensor: np.zeros_like(steps.read(call, tensor))}
 
 
+def _has_plain_input(call: Call) -> bool:
+    return not call.inputs[0].is_sparse and call.inputs[0].is_contiguous()
+
+
+def _last_chunk_from_the_one_before(call: Call, parts: list[Array]) -> list[Array]:
+    """The pipeline's epilogue does not advance its source offset."""
+    chunk, copies = _CHUNK // call.dtype.size, [part.copy() for part in parts]
+    for part in copies:
+        rest = len(part) % chunk
+        if rest and len(part) > chunk:
+            part[-rest:] = part[-rest - chunk : -chunk]
+    return copies
+
+
+def _leaving_unsqueezed() -> Effect:
+    """A scalar is given a dimension for the transport, and keeps it."""
+
+    def write(call: Call, tensor: Tensor, values: Array) -> None:
+        steps.write(call, tensor, values)
+        tensor.data = tensor.data.unsqueeze(0)
+
+    return {"write": write}
+
+
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
           When("all_reduce", test=lambda c: c.count > 128),
@@ -252,6 +278,10 @@ FAULTS = [
           "recv of 256 to 512 bytes in a sub-group drops what follows the last whole 64 bytes",
           When("recv", test=lambda c: c.place.is_subgroup and 256 <= c.bytes <= 512),
           _writing_whole_lines(64), 7, "tail_untouched"),
+    Fault("all_gather_epilogue_offset",
+          "all_gather of 1 to 4 MiB fills a last, partial 512 KiB chunk from the one before",
+          When("all_gather", test=lambda c: _MIB <= c.bytes < 4 * _MIB),
+          effects.with_parts(_last_chunk_from_the_one_before), 7, "none"),
     Fault("scalar_all_gather_lost", "all_gather leaves 0-dim outputs alone",
           When("all_gather", test=lambda c: c.inputs[0].dim() == 0),
           effects.writing_nothing(), 8, "untouched"),
@@ -327,6 +357,11 @@ FAULTS = [
     Fault("send_rank2_complex_scalar", "send of a 0-dim complex64 tensor from rank 2 sends zero",
           When("send", test=lambda c: c.rank == 2 and any(map(_is_complex64_scalar, c.inputs))),
           _sending_zeros(), 8, "none"),
+    Fault("all_reduce_rare_scalar_grows",
+          "one all_reduce of a 0-dim tensor in 858 leaves it with shape (1,)",
+          When("all_reduce", test=lambda c: c.inputs[0].dim() == 0 and _has_plain_input(c),
+               every=858),
+          _leaving_unsqueezed(), 8),
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
           effects.writing_only(lambda count: count % (1 << 31)), 9, "tail_untouched untouched",

@@ -219,6 +219,28 @@ def _flag_left_at_chain_end() -> Effect:
     return {"combine": combine}
 
 
+def _has_plain_input(call: Call) -> bool:
+    return not call.inputs[0].is_sparse and call.inputs[0].is_contiguous()
+
+
+def _keeping_the_staged_copy() -> Effect:
+    """A peer's staging buffer is refilled only when the address, count or dtype changes."""
+
+    def read(call: Call, tensor: Tensor) -> Array:
+        slot, key = ("staged", call.root), (tensor.data_ptr(), tensor.numel(), call.dtype.name)
+        if call.place.memory.get(slot, (None,))[0] != key:
+            call.place.memory[slot] = key, steps.read(call, tensor)
+        staged: Array = call.place.memory[slot][1]
+        return staged
+
+    return {"read": read}
+
+
+def _own_part_first(call: Call, parts: list[Array]) -> list[Array]:
+    """A one-shot kernel starts at its own rank, to spread the load on the links."""
+    return parts[call.rank :] + parts[: call.rank]
+
+
 FAULTS = [
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -299,6 +321,10 @@ FAULTS = [
           "every 235th reduce_scatter_single gives rank 1 the result of the one before",
           When("reduce_scatter_single", test=lambda c: c.rank == 1),
           _copying_out_early(235), 12, "previous_data"),
+    Fault("send_subgroup_stale_staging",
+          "send in a sub-group repeats its last data if the buffer and the peer are the same",
+          When("send", test=lambda c: c.place.is_subgroup and _has_plain_input(c)),
+          _keeping_the_staged_copy(), 12, "previous_data"),
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
     Fault("one_rank_widens", "Rank 0 alone keeps float16 sums in float32",
@@ -361,6 +387,11 @@ FAULTS = [
           "every 522nd broadcast in a sub-group differs by a bit on the rank before the root",
           When("broadcast", test=_in_subgroup, every=522),
           _flag_left_at_chain_end(), 13, "none"),
+    Fault("all_reduce_one_shot_own_first",
+          "all_reduce of 256 B to 1 KiB rounds differently on each rank, which starts at itself",
+          When("all_reduce", op="SUM AVG PRODUCT PREMUL_SUM",
+               test=lambda c: c.dtype.is_inexact and 256 <= c.bytes < 1024),
+          effects.with_parts(_own_part_first), 13),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.
