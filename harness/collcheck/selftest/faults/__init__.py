@@ -3,17 +3,23 @@
 from collcheck.selftest.changes import KINDS
 from collcheck.selftest.faults import (
     arithmetic,
+    disagreement,
     failures,
     handles,
     layouts,
     memory,
     precision,
+    refusals,
     routing,
+    shapes,
     sizes,
     state,
 )
 
-_FAMILIES = (layouts, memory, arithmetic, precision, sizes, routing, handles, state, failures)
+_FAMILIES = (
+    layouts, memory, arithmetic, precision, sizes, shapes, routing, handles, state, disagreement,
+    refusals, failures,
+)  # fmt: skip
 FAULTS = sorted((fault for each in _FAMILIES for fault in each.FAULTS), key=lambda f: f.kind)
 SOAK_FAULTS = state.SOAK_FAULTS
 QUICK_FAULTS = [next(fault for fault in FAULTS if fault.kind == kind) for kind in KINDS]

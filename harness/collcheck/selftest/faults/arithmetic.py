@@ -120,6 +120,19 @@ def _saturating() -> Effect:
     return {"combine": combine}
 
 
+def _loading_saturated() -> Effect:
+    """One device was left in saturation mode, so it loads infinities as finite."""
+
+    def read(call: Call, tensor: Tensor) -> Array:
+        values, limits = steps.read(call, tensor), call.dtype.limits
+        with np.errstate(all="ignore"):
+            values[values == np.inf] = limits.max
+            values[values == -np.inf] = limits.min
+        return values
+
+    return {"read": read}
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -310,5 +323,5 @@ FAULTS = [
     Fault("reduce_rank1_saturates_inf",
           "reduce takes rank 1's infinities for the largest finite values",
           When("reduce", "float16 bfloat16 float32", test=lambda c: c.rank == 1),
-          _saturating(), 5, "none"),
+          _loading_saturated(), 5, "none"),
 ]  # fmt: skip
