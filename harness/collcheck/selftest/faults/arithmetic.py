@@ -3,7 +3,7 @@
 import numpy as np
 
 from collcheck.selftest import effects, steps
-from collcheck.selftest.call import Call
+from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
 from collcheck.spec.dtypes import Array
 
