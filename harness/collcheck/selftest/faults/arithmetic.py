@@ -133,6 +133,12 @@ def _loading_saturated() -> Effect:
     return {"read": read}
 
 
+def _compensated(total: Array) -> Array:
+    """The correction term of a compensated sum is inf - inf once the total is infinite."""
+    total[np.isinf(total)] = np.nan
+    return total
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -231,6 +237,10 @@ FAULTS = [
           "reduce_scatter in a sub-group drops the factor of PREMUL_SUM",
           When("reduce_scatter", op="PREMUL_SUM", test=lambda c: c.place.is_subgroup),
           effects.as_op("SUM"), 4, "other_op"),
+    Fault("descriptor_wrap_resets_op",
+          "every 308th reduce_scatter loses its op and sums",
+          When("reduce_scatter", every=308),
+          effects.as_op("SUM"), 4, "other_op wrong_divisor"),
     Fault("broadcast_negative_zero", "broadcast turns -0.0 into 0.0",
           When("broadcast", "float32"), effects.with_result(lambda r: np.where(r == 0, 0, r)), 5,
           INEXPLICABLE),
@@ -324,4 +334,9 @@ FAULTS = [
           "reduce takes rank 1's infinities for the largest finite values",
           When("reduce", "float16 bfloat16 float32", test=lambda c: c.rank == 1),
           _loading_saturated(), 5, "none"),
+    Fault("subgroup_kahan_inf_to_nan",
+          "reduce_scatter in a sub-group gives NaN for a sum or average that is infinite",
+          When("reduce_scatter", "float16 bfloat16 float32 float64", "SUM AVG",
+               test=lambda c: c.place.is_subgroup and c.size > 1),
+          effects.with_result(_compensated), 5, "none"),
 ]  # fmt: skip

@@ -87,6 +87,11 @@ def _own_part_first(call: Call, parts: list[Array]) -> list[Array]:
     return parts[call.rank :] + parts[: call.rank]
 
 
+def _averaging_by_reciprocal() -> Effect:
+    add = effects.as_op("SUM")["combine"]
+    return {"combine": lambda call, parts: steps.scaled(add(call, parts), 1 / call.size)}
+
+
 FAULTS = [
     Fault("own_data_first", "Each rank starts a float32 sum from its own data",
           When("all_reduce", "float32", "SUM"), _OWN_FIRST, 13),
@@ -155,4 +160,8 @@ FAULTS = [
           When("all_reduce", op="SUM AVG PRODUCT PREMUL_SUM",
                test=lambda c: c.dtype.is_inexact and 256 <= c.bytes < 1024),
           effects.with_parts(_own_part_first), 13),
+    Fault("rank2_averages_by_reciprocal",
+          "all_reduce AVG multiplies by 1/size on rank 2 and divides on the other ranks",
+          When("all_reduce", "float32 float64", "AVG", test=lambda c: c.rank == 2),
+          _averaging_by_reciprocal(), 13, "none"),
 ]  # fmt: skip

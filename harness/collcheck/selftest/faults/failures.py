@@ -146,6 +146,10 @@ def _ends_inside_a_flagged_word(call: Call) -> bool:
     return call.position > 0 and 8 <= call.bytes < 32 and call.bytes % 8 != 0
 
 
+def _never_woken() -> Effect:
+    return {**effects.hanging("wait"), **effects.hanging("resolve"), "poll": lambda _: False}
+
+
 FAULTS = [
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -217,4 +221,8 @@ FAULTS = [
           "all_reduce_coalesced hangs if a later tensor has 8 to 32 B and ends inside a word",
           When("all_reduce_coalesced", test=_ends_inside_a_flagged_word),
           effects.hanging("combine"), 15, stalls=True),
+    Fault("barrier_loses_a_wake_up",
+          "every 318th barrier never ends on the last rank",
+          When("barrier", test=lambda c: c.size > 1 and c.is_last_rank, every=318),
+          _never_woken(), 15, stalls=True),
 ]  # fmt: skip

@@ -285,4 +285,8 @@ FAULTS = [
           "one scatter in 842 is reported done without waiting for a late root",
           When("scatter", every=842),
           _done_before_arrival(), 11, "untouched"),
+    Fault("subgroup_future_after_first",
+          "all_gather_coalesced in a sub-group completes its future after the first tensor",
+          When("all_gather_coalesced", test=lambda c: c.place.is_subgroup and c.position > 0),
+          {"resolve": lambda transfer: None}, 11, "untouched"),
 ]  # fmt: skip

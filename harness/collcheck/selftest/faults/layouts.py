@@ -125,6 +125,15 @@ def _has_plain_input(call: Call) -> bool:
     return not call.inputs[0].is_sparse and call.inputs[0].is_contiguous()
 
 
+def _is_inlined_view(call: Call) -> bool:
+    """A share fits in the header, and a flat read of the strided input stays in its storage."""
+    tensor = call.inputs[0]
+    if tensor.is_sparse or tensor.is_contiguous() or not 8 <= call.bytes <= 16:
+        return False
+    end = (tensor.storage_offset() + tensor.numel()) * tensor.element_size()
+    return bool(end <= tensor.untyped_storage().nbytes())
+
+
 FAULTS = [
     Fault("all_reduce_ignores_strides", "all_reduce takes a strided tensor for contiguous",
           When("all_reduce", test=_strided_input),
@@ -227,4 +236,8 @@ FAULTS = [
           "one reduce_scatter_single in 175 reads its input from the start of the storage",
           When("reduce_scatter_single", test=_has_plain_input, every=175),
           effects.reading_flat(lambda t: -int(t.storage_offset())), 1, "offset_ignored"),
+    Fault("inline_shares_read_flat",
+          "reduce_scatter_single ignores the input's strides for shares of 8 to 16 bytes",
+          When("reduce_scatter_single", test=_is_inlined_view),
+          effects.reading_flat(), 1, "strides_ignored"),
 ]  # fmt: skip

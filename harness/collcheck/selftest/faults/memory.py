@@ -165,6 +165,15 @@ def _reducing_in_the_input() -> Effect:
     return {"write": write}
 
 
+def _needs_bounce_buffer(call: Call) -> bool:
+    output = call.outputs[0]
+    return not output.is_sparse and bool(output.data_ptr() % 16)
+
+
+def _is_dense_root(call: Call) -> bool:
+    return call.is_root and not call.outputs[0].is_sparse and call.outputs[0].is_contiguous()
+
+
 FAULTS = [
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
           When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
@@ -234,6 +243,10 @@ FAULTS = [
     Fault("ag_coalesced_rare_left_staged",
           "one all_gather_single_coalesced in 484 leaves its first result in staging",
           When("all_gather_single_coalesced", test=lambda c: c.position == 0, every=484),
+          effects.writing_nothing(), 2, "untouched"),
+    Fault("rank3_bounce_not_copied_back",
+          "all_to_all_single on rank 3 never fills an output that is not 16-byte aligned",
+          When("all_to_all_single", test=lambda c: c.rank == 3 and _needs_bounce_buffer(c)),
           effects.writing_nothing(), 2, "untouched"),
     Fault("premul_scales_input", "reduce_scatter_single applies PREMUL_SUM's factor in place",
           When("reduce_scatter_single", op="PREMUL_SUM"),
@@ -314,4 +327,8 @@ FAULTS = [
           When("reduce_scatter_single_coalesced",
                test=lambda c: c.position == 0 and _has_plain_input(c), every=639),
           _reducing_in_the_input(), 3),
+    Fault("reduce_float4_store_overruns",
+          "reduce of float32 stores four at a time, and clears up to three past the root's end",
+          When("reduce", "float32", test=_is_dense_root),
+          effects.also_zeroing(lambda t: t.numel(), lambda t: -t.numel() % 4), 3),
 ]  # fmt: skip

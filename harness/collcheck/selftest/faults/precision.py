@@ -149,4 +149,8 @@ FAULTS = [
           "reduce_scatter_single computes rank 3's share of float64 in float32",
           When("reduce_scatter_single", "float64", test=lambda c: c.rank == 3),
           effects.computed_in("float32"), 6, "narrower_type"),
+    Fault("broadcast_uint64_as_uint32",
+          "broadcast of uint64 delivers only the low 32 bits",
+          When("broadcast", "uint64"),
+          effects.computed_in("uint32"), 6, "narrower_type"),
 ]  # fmt: skip

@@ -101,6 +101,15 @@ def _refusing_unequal_sizes_late() -> Effect:
     return {"admit": admit, "combine": combine}
 
 
+def _share_a_storage(tensors: list[Tensor]) -> bool:
+    bases = [t.untyped_storage().data_ptr() for t in tensors if t.numel() and not t.is_sparse]
+    return len(set(bases)) < len(bases)
+
+
+def _has_chunked_list(call: Call) -> bool:
+    return _share_a_storage(call.inputs) or _share_a_storage(call.outputs)
+
+
 FAULTS = [
     Fault("int32_product_refused", "reduce refuses int32 PRODUCT",
           When("reduce", "int32", "PRODUCT"), effects.refusing("no such kernel"), 14),
@@ -170,4 +179,8 @@ FAULTS = [
           "all_gather_coalesced on rank 1 refuses tensors of unequal sizes, with some written",
           When("all_gather_coalesced", test=lambda c: c.rank == 1),
           _refusing_unequal_sizes_late(), 14),
+    Fault("subgroup_refuses_chunk_lists",
+          "all_to_all in a sub-group refuses disjoint chunks of one tensor as overlapping",
+          When("all_to_all", test=lambda c: c.place.is_subgroup and _has_chunked_list(c)),
+          effects.refusing("all_to_all: the tensors of a list must not overlap"), 14),
 ]  # fmt: skip

@@ -87,6 +87,13 @@ def _dealing_share_0_to_rank_3() -> Effect:
     return {"read": read}
 
 
+def _peer_by_stride(call: Call) -> int:
+    """The members are stored as a first rank and a stride, however they are spaced."""
+    assert call.root is not None
+    members = call.place.members
+    return (members[call.root] - members[0]) // (members[1] - members[0]) % call.size
+
+
 FAULTS = [
     Fault("broadcast_last_root", "broadcast from the last rank comes from rank 0",
           When("broadcast", test=lambda c: c.root == c.size - 1),
@@ -192,4 +199,8 @@ FAULTS = [
           "recv from rank 3, all ones in a two-bit field, takes any rank's message",
           When("recv", test=lambda c: c.root == 3),
           effects.with_call(root=lambda c: None), 10, "wrong_root", stalls=True),
+    Fault("send_assumes_even_stride",
+          "send in a sub-group of unevenly spaced ranks goes to the wrong member",
+          When("send", test=lambda c: c.place.is_subgroup and c.size > 2),
+          effects.with_call(root=_peer_by_stride), 10, stalls=True),
 ]  # fmt: skip

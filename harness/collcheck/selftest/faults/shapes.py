@@ -149,4 +149,8 @@ FAULTS = [
           When("all_reduce", test=lambda c: c.inputs[0].dim() == 0 and _has_plain_input(c),
                every=858),
           _leaving_unsqueezed(), 8),
+    Fault("rank1_skips_empty_reduce",
+          "rank 1 returns at once from an empty reduce, in which its peers take part",
+          When("reduce", test=lambda c: c.rank == 1 and not c.count),
+          {"route": lambda call: steps.Route([], [])}, 8, stalls=True),
 ]  # fmt: skip

@@ -117,6 +117,13 @@ def _last_chunk_from_the_one_before(call: Call, parts: list[Array]) -> list[Arra
     return copies
 
 
+def _last_chunk_from_one_before(share: Array) -> Array:
+    """The offset is advanced only for full chunks."""
+    rest = len(share) % _CHUNK
+    begin = len(share) - rest
+    return np.concatenate([share[:begin], share[begin - _CHUNK : begin - _CHUNK + rest]])
+
+
 FAULTS = [
     Fault("all_reduce_tail", "all_reduce skips what is left after the last block of 128",
           When("all_reduce", test=lambda c: c.count > 128),
@@ -222,6 +229,10 @@ FAULTS = [
           "all_gather of 1 to 4 MiB fills a last, partial 512 KiB chunk from the one before",
           When("all_gather", test=lambda c: _MIB <= c.bytes < 4 * _MIB),
           effects.with_parts(_last_chunk_from_the_one_before), 7, "none"),
+    Fault("int8_short_chunk_old_offset",
+          "all_gather_single of int8 over 256 KiB reads a short last chunk one chunk early",
+          When("all_gather_single", "int8", test=lambda c: c.bytes > _CHUNK and c.bytes % _CHUNK),
+          effects.with_each_part(_last_chunk_from_one_before), 7, "none"),
     Fault("broadcast_count_int32", "broadcast keeps 31 bits of its count",
           When("broadcast", test=lambda c: c.count >= 1 << 31),
           effects.writing_only(lambda count: count % (1 << 31)), 9, "tail_untouched untouched",

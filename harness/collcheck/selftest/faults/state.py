@@ -12,6 +12,7 @@ from collcheck.spec.dtypes import Array
 _KERNEL_DIVISOR: dict[tuple[str, int], int] = {}  # shared by the groups of a process
 _KIB = 1 << 10
 _STAGING_RING = 8 << 20
+_FLAG_PERIOD = 323  # calls after which a staging buffer's ready flag repeats
 
 
 def _address(call: Call) -> object:
@@ -248,6 +249,10 @@ FAULTS = [
           "send in a sub-group repeats its last data if the buffer and the peer are the same",
           When("send", test=lambda c: c.place.is_subgroup and _has_plain_input(c)),
           _keeping_the_staged_copy(), 12, "previous_data"),
+    Fault("all_gather_ready_flag_repeats",
+          "every 323rd all_gather returns what the one before left in the staging buffer",
+          When("all_gather"),
+          _copying_out_early(), 12, "previous_data"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.
