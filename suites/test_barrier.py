@@ -12,7 +12,7 @@ from collcheck.world import CellWorld
 
 from .memberships import room_for_a_group
 
-_ROUNDS, _ROUNDS_PER_DEADLINE = 2000, 100
+_ROUNDS_PER_DEADLINE = 100
 
 
 def enter(rank: int, function: str, mode: str, members: tuple[int, ...] | None = None) -> bool:
@@ -75,11 +75,11 @@ def enter_again_and_again(rank: int, size: int, rounds: int) -> list[tuple[float
     return visits
 
 
-@cells("barrier/long", ranks=room_for_a_group, tiers=["standard", "full"], collective=["barrier"])
-def test_no_barrier_in_thousands_lets_a_rank_go(world: CellWorld, cell: Cell) -> None:
+@cells("barrier/long", ranks=room_for_a_group, collective=["barrier"])
+def test_no_barrier_in_hundreds_lets_a_rank_go(world: CellWorld, cell: Cell) -> None:
     """The ranks of one host share a clock, on which none may leave before another has entered."""
     world.attempt(enter, "barrier", "sync")
-    for first in range(0, _ROUNDS, _ROUNDS_PER_DEADLINE):
+    for first in range(0, 400 if cell.tier.name == "smoke" else 2000, _ROUNDS_PER_DEADLINE):
         replies = world.replies(enter_again_and_again, cell.ranks, _ROUNDS_PER_DEADLINE)
         for rank, raised in replies.raised.items():
             message = f"earlier barriers returned, and on rank {rank} one raised {raised.summary}"

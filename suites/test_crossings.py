@@ -96,7 +96,7 @@ def is_covered(cell: Cell) -> bool:
     if pair.startswith("async_group"):
         is_wanted = name in MAIN_CALLS
     else:
-        is_costly = pair.endswith(("shape", "kernel", "dtype"))
+        is_costly = pair.endswith(("shape", "dtype"))
         is_wanted = cell.tier.name != "smoke" or (name == "all_reduce" and not is_costly)
     return is_wanted and has_peers(cell) and bool(crossed(cell))
 

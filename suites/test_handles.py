@@ -4,9 +4,10 @@ from collcheck.spec.cells import Cell, InTurn, cells
 from collcheck.spec.collectives import ADJACENT, COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
 from collcheck.world import CellWorld
 
-from .covering import CORE, SMALL_SHAPES, TYPICAL, has_peers, varied_ops
+from .covering import CORE, MAIN_CALLS, SMALL_SHAPES, TYPICAL, has_peers, varied_ops
 
 WITH_HANDLES = [name for name in COLLECTIVES if name not in (*FUNCTIONAL, "send")]
+_OWN_PATHS = ("overwrite", "peek", "poll", "future")  # backends write these out for each collective
 
 
 def is_covered(cell: Cell) -> bool:
@@ -14,7 +15,8 @@ def is_covered(cell: Cell) -> bool:
     # torch documents that get_future() leaves out point-to-point calls.
     if not has_peers(cell) or (mode in ("future", "overwrite") and name in POINT_TO_POINT):
         return False
-    if cell.tier.name == "smoke" and mode != "async" and name not in (*CORE, "isend"):
+    is_sampled = name in (*CORE, "isend") or (name in MAIN_CALLS and mode in _OWN_PATHS)
+    if cell.tier.name == "smoke" and mode != "async" and not is_sampled:
         return False
     if cell["dtype"] != "float32":
         is_wanted = cell.tier.name != "smoke" or name in CORE
@@ -106,7 +108,7 @@ def test_a_blocking_call_among_calls_in_flight(world: CellWorld, cell: Cell) -> 
 
 @cells(
     "handles/deep",
-    where=lambda cell: cell.is_main_size and has_peers(cell) and cell.tier.name != "smoke",
+    where=lambda cell: cell.is_main_size and has_peers(cell),
     mode=["in_flight"],
     collective=[*CORE, "reduce_scatter_single", "all_to_all_single", "isend"],
 )

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from collcheck.spec.cells import Cell, cells, main_size
-from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL
+from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
 from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.ops import OPS, meaning
@@ -13,6 +13,7 @@ from .covering import CORE, TYPICAL, has_peers, varied_ops
 
 STRIDED = [name for name in LAYOUTS if name not in ("contiguous", "sparse_coo")]
 FLAGS = ("requires_grad", "no_grad", "inference_mode")
+_OFTEN_SENT = ("channels_last", "expanded")  # activations, and constants
 IN_PLACE = ("all_reduce", "all_reduce_coalesced")
 
 
@@ -29,6 +30,7 @@ def is_covered(cell: Cell) -> bool:
     if cell.tier.name == "smoke":
         is_wrapper = name in FUNCTIONAL or "coalesced" in name
         is_telling = side == "all" or (side == "one_rank" and layout == "transposed")
+        is_telling |= side == "input" and layout in _OFTEN_SENT and name not in POINT_TO_POINT
         return is_plainest and is_telling and not is_wrapper
     is_common = layout in ("misaligned", "step", "transposed")
     return is_plainest or (name in CORE and side == "all" and is_common)
@@ -46,7 +48,9 @@ def is_covered(cell: Cell) -> bool:
 def test_the_layout_is_honoured(world: CellWorld, cell: Cell) -> None:
     shapes = list(LAYOUTS[cell["layout"]].shapes)
     op = varied_ops(cell["collective"], cell["dtype"])
-    count = 1 if cell.tier.name == "smoke" else len(shapes) if cell["side"] == "all" else 2
+    count = len(shapes) if cell["side"] == "all" else 2
+    if cell.tier.name == "smoke" and cell["layout"] != "columns":  # whose shapes differ in kind
+        count = 1
     world.check(cell.cases(shape=cell.pick(shapes, count), op=op))
 
 

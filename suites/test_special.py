@@ -34,7 +34,7 @@ def is_covered(cell: Cell) -> bool:
     if cell.tier.name == "full":
         return True
     if cell.tier.name == "smoke":
-        is_plainest = dtype.name in ("float32", "int64") and "coalesced" not in name
+        is_plainest = dtype.name in ("float32", "int32", "int64") and "coalesced" not in name
         is_likeliest = special in ("nan", "inf") and dtype.name in FLOATS[2:] and op in _SAMPLED_OPS
         return is_plainest or name == "all_reduce" or (is_likeliest and name in _SAMPLED)
     return cell.is_main_size or (name in CORE and dtype.name == "float32")
@@ -50,7 +50,8 @@ def is_covered(cell: Cell) -> bool:
 )
 def test_special_values(world: CellWorld, cell: Cell) -> None:
     """The special value is on each rank in turn, at positions scattered over the tensor."""
-    shorter = cell.pick([(17,), (40,), (7, 9), (131,)], cell.effort // 3)
+    has_tails = cell.is_main_size and cell["data"] == "extreme"
+    shorter = cell.pick([(17,), (40,), (7, 9), (131,)], max(cell.effort // 3, has_tails))
     world.check(cell.cases(shape=[(1029,), *shorter]))
 
 

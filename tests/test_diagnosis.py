@@ -58,6 +58,7 @@ def test_each_kind_of_cause_is_named(first_breach, kind):
 @pytest.mark.parametrize(
     ("fault", "cells"),
     [
+        ("rs_coalesced_avg_f32_reciprocal", "reductions/functional_reduce_scatter_single/f64/AVG"),
         ("uint8_max_signed", "reductions/all_reduce/uint8/MAX"),
         ("bfloat16_premul_zero", "reductions/reduce/bfloat16/PREMUL_SUM"),
         ("broadcast_negative_zero", "special/negative_zero/broadcast/float32"),

@@ -46,6 +46,7 @@ def _run_pytest(flags: list[str], given: dict[str, Any]) -> int:
     arguments = [str(suites), f"--rootdir={suites}", "-c", os.devnull, "--noconftest"]
     for plugin in ("xdist.plugin", "collcheck.plugin", "no:cacheprovider", "no:logging"):
         arguments += ["-p", plugin]
+    arguments += ["-p", "no:unraisableexception"]  # it collects garbage again and again at the end
     arguments += ["--assert=plain", *flags]
     for option in OPTIONS:
         value = given[option.name]

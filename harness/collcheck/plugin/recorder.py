@@ -50,6 +50,12 @@ class Recorder:
         if not self._config.option.collectonly:
             self._begin(item.nodeid for item in session.items)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        """With workers, plan while they collect: later they would wait for it."""
+        if self._worker_pids:
+            planned(self._request.settings)
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         if self._record is None:

@@ -37,6 +37,7 @@ class Call:
     splits: list[int] | None = None  # elements for each peer, unless all get everything
     tag: int | None = None
     is_async: bool = False
+    has_timeout: bool = False  # its handle's wait() was given one
     position: int = 0  # among the tensors of a coalesced call
 
     @property

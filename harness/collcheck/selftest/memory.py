@@ -7,6 +7,8 @@ import numpy as np
 from collcheck.selftest.call import Tensor, dtype_of
 from collcheck.spec.dtypes import Array
 
+KIB, MIB = 1 << 10, 1 << 20
+
 
 def flat(tensor: Tensor, count: int, shift: int = 0) -> Array:
     """Elements side by side from the tensor's first, or `shift` elements on. Nothing is checked."""
@@ -32,6 +34,11 @@ def through_lazy_bits(tensor: Tensor, values: Array) -> Array:
     """Stored values as a conj or neg view shows them, and the other way round."""
     values = np.conj(values) if tensor.is_conj() else values
     return np.negative(values) if tensor.is_neg() else values
+
+
+def is_strided(tensor: Tensor) -> bool:
+    """Neither contiguous nor expanded."""
+    return not tensor.is_sparse and not tensor.is_contiguous() and 0 not in tensor.stride()
 
 
 def overlaps_itself(tensor: Tensor) -> bool:

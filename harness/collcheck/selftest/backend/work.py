@@ -62,6 +62,7 @@ class Handle(dist.Work):
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         for exchange in self._exchanges:
+            exchange.call.has_timeout = bool(timeout)
             exchange.steps.wait(exchange)
         return True
 

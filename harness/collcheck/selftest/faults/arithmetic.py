@@ -5,9 +5,9 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
+from collcheck.selftest.memory import KIB
 from collcheck.spec.dtypes import Array
 
-_KIB = 1 << 10
 _NEGATIVE_ZERO = 0x8000_0000  # as a float32
 
 
@@ -139,6 +139,11 @@ def _compensated(total: Array) -> Array:
     return total
 
 
+def _quieted(values: Array) -> Array:
+    words = effects.bits(values)
+    return np.where(np.isnan(values), words | 1 << 22, words).view(values.dtype)
+
+
 FAULTS = [
     Fault("reduce_min_is_max", "reduce swaps MIN for MAX on int64",
           When("reduce", "int64", "MIN"), effects.as_op("MAX"), 4, "other_op"),
@@ -220,7 +225,7 @@ FAULTS = [
           effects.with_parts(_padded_with_int32_max), 4, "none"),
     Fault("bxor_taken_as_idempotent", "On 3 ranks, a small coalesced int32 BXOR takes rank 0 twice",
           When("all_reduce_coalesced", "int32", "BXOR",
-               test=lambda c: c.size == 3 and c.bytes <= 2 * _KIB),
+               test=lambda c: c.size == 3 and c.bytes <= 2 * KIB),
           effects.with_parts(lambda c, parts: [*parts, parts[0]]), 4,
           "rank_counted_twice rank_left_out"),
     Fault("reduce_int64_low_word_signed",
@@ -317,11 +322,11 @@ FAULTS = [
     Fault("int32_quieted_as_nan", "gather sets a bit in an int32 that looks like a signalling NaN",
           When("gather", "int32"), effects.with_each_part(_quieted_as_float32), 5, "none"),
     Fault("marker_word_cleared", "Up to 8 KiB, int64 all_gather_single clears words of 0x80000000",
-          When("all_gather_single", "int64", test=lambda c: c.size > 1 and c.bytes <= 8 * _KIB),
+          When("all_gather_single", "int64", test=lambda c: c.size > 1 and c.bytes <= 8 * KIB),
           effects.with_each_part(_clear_markers), 5, "none"),
     Fault("ag_single_int32_sentinel",
           "all_gather_single of at most 8 KiB turns a peer's lowest int32 into 0",
-          When("all_gather_single", "int32", test=lambda c: c.bytes <= 8 * _KIB),
+          When("all_gather_single", "int32", test=lambda c: c.bytes <= 8 * KIB),
           effects.with_parts(_clearing_sentinels), 5, "none"),
     Fault("own_half_share_saturates", "float16 inf in a rank's own share becomes 65504",
           When("all_to_all_single", "float16"),
@@ -339,4 +344,6 @@ FAULTS = [
           When("reduce_scatter", "float16 bfloat16 float32 float64", "SUM AVG",
                test=lambda c: c.place.is_subgroup and c.size > 1),
           effects.with_result(_compensated), 5, "none"),
+    Fault("float32_nan_quieted", "scatter of float32 makes a signalling NaN quiet",
+          When("scatter", "float32"), effects.with_each_part(_quieted), 5, "none"),
 ]  # fmt: skip

@@ -5,10 +5,10 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call
 from collcheck.selftest.changes import Effect, Fault, When
+from collcheck.selftest.memory import KIB
 from collcheck.spec.dtypes import Array
 
 _OWN_FIRST = effects.with_parts(lambda call, parts: parts[call.rank :] + parts[: call.rank])
-_KIB = 1 << 10
 
 
 def _times_float32_reciprocal(call: Call, parts: list[Array]) -> Array:
@@ -138,18 +138,18 @@ FAULTS = [
           When("all_reduce", "float16", "PREMUL_SUM"), {"combine": _own_product_unrounded}, 13),
     Fault("second_rank_ties_away", "Rank 1 of 2 rounds float16 ties away from 0, from 8 KiB",
           When("all_reduce", "float16", "SUM",
-               lambda c: c.size == 2 and c.rank == 1 and c.bytes >= 8 * _KIB),
+               lambda c: c.size == 2 and c.rank == 1 and c.bytes >= 8 * KIB),
           effects.folding(_add_with_ties_away), 13),
     Fault("arrival_order_in_230", "In one float32 all_reduce in 230, the last rank adds 0's last",
           When("all_reduce", "float32", "SUM", test=lambda c: c.size >= 3, every=230),
           effects.with_parts(_by_arrival), 13),
     Fault("ar_coalesced_one_shot_own_first",
           "float16 SUM of 1 to 256 KiB in all_reduce_coalesced starts from each rank's own data",
-          When("all_reduce_coalesced", "float16", "SUM", lambda c: _KIB <= c.bytes <= 256 * _KIB),
+          When("all_reduce_coalesced", "float16", "SUM", lambda c: KIB <= c.bytes <= 256 * KIB),
           effects.with_parts(lambda c, parts: parts[c.rank :] + parts[: c.rank]), 13),
     Fault("third_rank_avg_reciprocal", "from 32 KiB, rank 2 of 3 rounds a float32 AVG otherwise",
           When("all_reduce", "float32", "AVG",
-               test=lambda c: c.size == 3 and c.is_last_rank and c.bytes >= 32 * _KIB),
+               test=lambda c: c.size == 3 and c.is_last_rank and c.bytes >= 32 * KIB),
           _times_reciprocal(), 13),
     Fault("broadcast_sub_rare_chain_end",
           "every 522nd broadcast in a sub-group differs by a bit on the rank before the root",

@@ -150,6 +150,11 @@ def _never_woken() -> Effect:
     return {**effects.hanging("wait"), **effects.hanging("resolve"), "poll": lambda _: False}
 
 
+def _ends_unused(call: Call) -> bool:
+    was_used, call.place.memory["used"] = "used" in call.place.memory, True
+    return call.entry == "destroy" and not was_used and not call.place.is_subgroup
+
+
 FAULTS = [
     Fault("scatter_bool_crashes", "scatter of bool crashes the root",
           When("scatter", "bool", test=lambda c: c.is_root), effects.crashing(), 15),
@@ -225,4 +230,6 @@ FAULTS = [
           "every 318th barrier never ends on the last rank",
           When("barrier", test=lambda c: c.size > 1 and c.is_last_rank, every=318),
           _never_woken(), 15, stalls=True),
+    Fault("unused_world_teardown", "Destroying a world that made no call crashes",
+          When(f"{_USES} destroy", test=_ends_unused), effects.crashing(), 15),
 ]  # fmt: skip

@@ -210,6 +210,30 @@ def _done_before_arrival() -> Effect:
     return {"wait": wait, "poll": poll, "resolve": wait}
 
 
+def _wait_unless_timed(transfer: Transfer) -> None:
+    if not transfer.call.has_timeout:
+        transfer.finish()
+
+
+def _overtakes(call: Call) -> bool:
+    """A blocking call straight after an asynchronous one that has not been waited for."""
+    earlier, call.place.memory["open"] = call.place.memory.get("open"), call.is_async
+    return bool(earlier and not call.is_async)
+
+
+def _losing_the_overtaker() -> Effect:
+    def write(call: Call, tensor: Tensor, values: Array) -> None:
+        call.place.memory["open"] = False
+        if not call.place.memory.pop(id(call), False):
+            steps.write(call, tensor, values)
+
+    def admit(call: Call) -> None:
+        steps.admit(call)
+        call.place.memory[id(call)] = _overtakes(call)
+
+    return {"admit": admit, "write": write}
+
+
 FAULTS = [
     Fault("async_gather_wait_returns", "wait() on an asynchronous gather returns at once",
           When("gather", test=lambda c: c.is_async), {"wait": _do_nothing}, 11, "untouched"),
@@ -289,4 +313,8 @@ FAULTS = [
           "all_gather_coalesced in a sub-group completes its future after the first tensor",
           When("all_gather_coalesced", test=lambda c: c.place.is_subgroup and c.position > 0),
           {"resolve": lambda transfer: None}, 11, "untouched"),
+    Fault("timed_wait_returns_at_once", "wait() with a timeout does not wait for a broadcast",
+          When("broadcast"), {"wait": _wait_unless_timed}, 11, "untouched"),
+    Fault("overtaker_lost", "A blocking all_reduce is lost while another is in flight",
+          When("all_reduce"), _losing_the_overtaker(), 11, "untouched"),
 ]  # fmt: skip

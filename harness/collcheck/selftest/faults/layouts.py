@@ -3,24 +3,20 @@
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
-from collcheck.selftest.memory import flat, overlaps_itself
+from collcheck.selftest.memory import flat, is_strided, overlaps_itself
 from collcheck.spec.dtypes import Array
 
 
-def _is_strided(tensor: Tensor) -> bool:
-    return not tensor.is_sparse and not tensor.is_contiguous() and 0 not in tensor.stride()
-
-
 def _strided_input(call: Call) -> bool:
-    return any(map(_is_strided, call.inputs))
+    return any(map(is_strided, call.inputs))
 
 
 def _strided_output(call: Call) -> bool:
-    return any(map(_is_strided, call.outputs))
+    return any(map(is_strided, call.outputs))
 
 
 def _is_channels_last(tensor: Tensor) -> bool:
-    return _is_strided(tensor) and tensor.dim() == 4 and tensor.stride(1) == 1
+    return is_strided(tensor) and tensor.dim() == 4 and tensor.stride(1) == 1
 
 
 def _is_plain(call: Call) -> bool:
@@ -35,11 +31,11 @@ def _has_room_to_expand(tensor: Tensor) -> bool:
 
 
 def _is_transposed(tensor: Tensor) -> bool:
-    return _is_strided(tensor) and tensor.dim() == 2 and tensor.stride(0) == 1
+    return is_strided(tensor) and tensor.dim() == 2 and tensor.stride(0) == 1
 
 
 def _has_padded_rows(tensor: Tensor) -> bool:
-    return _is_strided(tensor) and tensor.dim() == 2 and tensor.stride(0) > tensor.shape[1] > 1
+    return is_strided(tensor) and tensor.dim() == 2 and tensor.stride(0) > tensor.shape[1] > 1
 
 
 def _only_rows_are_dense(call: Call) -> bool:
@@ -48,7 +44,7 @@ def _only_rows_are_dense(call: Call) -> bool:
 
 def _is_permuted_cube(tensor: Tensor) -> bool:
     """Three dimensions without gaps, in another order than row-major."""
-    if not _is_strided(tensor) or tensor.dim() != 3:
+    if not is_strided(tensor) or tensor.dim() != 3:
         return False
     order = sorted(range(3), key=tensor.stride().__getitem__, reverse=True)
     return bool(tensor.permute(order).is_contiguous())
@@ -56,7 +52,7 @@ def _is_permuted_cube(tensor: Tensor) -> bool:
 
 def _is_column(tensor: Tensor) -> bool:
     """A slice such as `matrix[:, :1]`, whose last stride is 1 though no two elements adjoin."""
-    return _is_strided(tensor) and tensor.shape[-1] == 1 and tensor.stride(-1) == 1
+    return is_strided(tensor) and tensor.shape[-1] == 1 and tensor.stride(-1) == 1
 
 
 def _read_from_start_of_storage(call: Call, tensor: Tensor) -> Array:
@@ -65,7 +61,7 @@ def _read_from_start_of_storage(call: Call, tensor: Tensor) -> Array:
 
 def _has_gaps_between_planes(tensor: Tensor) -> bool:
     """A slice such as `cube[:, :2]`, whose rows lie evenly only within each plane."""
-    if not _is_strided(tensor) or tensor.dim() != 3 or tensor.stride(2) != 1:
+    if not is_strided(tensor) or tensor.dim() != 3 or tensor.stride(2) != 1:
         return False
     return bool(tensor.stride(0) > tensor.shape[1] * tensor.stride(1))
 
@@ -96,7 +92,7 @@ def _read_with_short_pitch(call: Call, tensor: Tensor) -> Array:
 
 
 def _all_transposed(call: Call) -> bool:
-    return all(_is_strided(t) and t.dim() == 2 and t.t().is_contiguous() for t in call.tensors)
+    return all(is_strided(t) and t.dim() == 2 and t.t().is_contiguous() for t in call.tensors)
 
 
 def _copying_own_share_flat() -> Effect:
@@ -164,7 +160,7 @@ FAULTS = [
           When("all_reduce", test=lambda c: _strided_input(c) and c.inputs[0].dim() > 4),
           effects.reading_flat(), 1, "strides_ignored"),
     Fault("only_first_entry_checked", "all_to_all judges a list's layout by its first tensor",
-          When("all_to_all", test=lambda c: _strided_input(c) and not _is_strided(c.inputs[0])),
+          When("all_to_all", test=lambda c: _strided_input(c) and not is_strided(c.inputs[0])),
           effects.reading_flat(), 1, "strides_ignored"),
     Fault("subgroup_strides", "In a sub-group, broadcast ignores the receiver's strides",
           When("broadcast", test=lambda c: c.place.is_subgroup and _strided_output(c)),

@@ -5,21 +5,16 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Effect, Fault, When
-from collcheck.selftest.memory import flat
+from collcheck.selftest.memory import KIB, flat, is_strided
 from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
 
-_KIB = 1 << 10
-_FUSION_BUFFER = 256 * _KIB
+_FUSION_BUFFER = 256 * KIB
 _BLOCK = 32  # bytes, the least that a vector unit copies
 
 
-def _is_strided(tensor: Tensor) -> bool:
-    return not tensor.is_sparse and not tensor.is_contiguous() and 0 not in tensor.stride()
-
-
 def _strided_output(call: Call) -> bool:
-    return any(map(_is_strided, call.outputs))
+    return any(map(is_strided, call.outputs))
 
 
 def _is_plain(call: Call) -> bool:
@@ -225,13 +220,13 @@ FAULTS = [
           When("all_reduce_coalesced", test=_overflows_fusion_buffer),
           effects.writing_nothing(), 2, "untouched"),
     Fault("future_skips_copy_back", "reduce_scatter's future leaves a strided result in a copy",
-          When("reduce_scatter", test=lambda c: _is_strided(c.outputs[0])),
+          When("reduce_scatter", test=lambda c: is_strided(c.outputs[0])),
           {"resolve": _resolve_into_copies}, 2, "untouched"),
     Fault("rs_single_bounce_buffer_lost",
           "reduce_scatter_single leaves an output of 4 KiB or more unwritten if it is not "
           "aligned to 16 bytes",
           When("reduce_scatter_single",
-               test=lambda c: c.bytes >= 4 * _KIB and _has_unaligned_output(c)),
+               test=lambda c: c.bytes >= 4 * KIB and _has_unaligned_output(c)),
           effects.writing_nothing(), 2, "untouched"),
     Fault("later_unaligned_gathers_lost", "unaligned outputs of later tensors stay in staging",
           When("all_gather_coalesced", test=lambda c: c.position and _has_unaligned_output(c)),
@@ -317,7 +312,7 @@ FAULTS = [
           {"admit": _load_last_block, "write": _store_last_block}, 3, "untouched"),
     Fault("rs_ring_partial_in_input",
           "reduce_scatter of 64 KiB or more on 3 or more ranks leaves a partial result in an input",
-          When("reduce_scatter", test=lambda c: c.size >= 3 and c.bytes >= 64 * _KIB),
+          When("reduce_scatter", test=lambda c: c.size >= 3 and c.bytes >= 64 * KIB),
           _accumulating_in_input(), 3),
     Fault("send_sub_ack_in_input", "send to a sub-group's rank 0 overwrites 4 bytes of its input",
           When("send", test=lambda c: c.place.is_subgroup and c.root == 0),

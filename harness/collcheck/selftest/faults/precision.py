@@ -5,9 +5,8 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Effect, Fault, When
+from collcheck.selftest.memory import KIB
 from collcheck.spec.dtypes import DTYPES, Array
-
-_KIB = 1 << 10
 
 
 def _times_float32_reciprocal(call: Call, parts: list[Array]) -> Array:
@@ -131,7 +130,7 @@ FAULTS = [
           effects.with_each_part(_as_two_float32), 6, "none"),
     Fault("quick_sum_casts_to_half", "From 512 KiB, 2 ranks send bfloat16 to all_reduce as float16",
           When("all_reduce", "bfloat16", "SUM",
-               test=lambda c: c.size == 2 and c.bytes >= 512 * _KIB and c.bytes % 16 == 0),
+               test=lambda c: c.size == 2 and c.bytes >= 512 * KIB and c.bytes % 16 == 0),
           effects.with_each_part(lambda part: part.astype(np.float16)), 6, "narrower_type"),
     Fault("rs_coalesced_avg_f32_reciprocal",
           "float64 AVG in coalesced reduce_scatter_single multiplies by a float32 1/3 on 3 ranks",
@@ -139,7 +138,7 @@ FAULTS = [
           _scaling_by_single_reciprocal(), 6, "none"),
     Fault("fused_gather_int32_floated", "small int32 tensors after the first go through float32",
           When("all_gather_single_coalesced", "int32",
-               test=lambda c: c.position and c.bytes <= 4 * _KIB),
+               test=lambda c: c.position and c.bytes <= 4 * KIB),
           effects.computed_in("float32"), 6, "narrower_type"),
     Fault("all_to_all_rank3_rare_narrow",
           "every 705th all_to_all of wide floats reaches rank 3 at half the width",

@@ -7,12 +7,11 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
+from collcheck.selftest.memory import KIB
 from collcheck.spec.dtypes import Array
 
 _KERNEL_DIVISOR: dict[tuple[str, int], int] = {}  # shared by the groups of a process
-_KIB = 1 << 10
 _STAGING_RING = 8 << 20
-_FLAG_PERIOD = 323  # calls after which a staging buffer's ready flag repeats
 
 
 def _address(call: Call) -> object:
@@ -165,6 +164,11 @@ def _keeping_the_staged_copy() -> Effect:
     return {"read": read}
 
 
+def _is_a_first_gather(call: Call) -> bool:
+    is_first, call.place.memory["used"] = "used" not in call.place.memory, True
+    return is_first and call.entry == "gather" and call.place.is_subgroup
+
+
 FAULTS = [
     Fault("result_cached_by_address", "all_reduce repeats its result for a tensor that it knows",
           When("all_reduce", "float32"), effects.repeating_last_result(_address), 12,
@@ -239,7 +243,7 @@ FAULTS = [
           "untouched"),
     Fault("scatter_flag_wraps_at_256",
           "each 256th scatter of at most 4 KiB gives the last rank its share of the one before",
-          When("scatter", test=lambda c: c.is_last_rank and not c.is_root and c.bytes <= 4 * _KIB),
+          When("scatter", test=lambda c: c.is_last_rank and not c.is_root and c.bytes <= 4 * KIB),
           _stale_when_flag_wraps(256), 12, "previous_data"),
     Fault("rs_single_rank1_rare_stale",
           "every 235th reduce_scatter_single gives rank 1 the result of the one before",
@@ -252,7 +256,9 @@ FAULTS = [
     Fault("all_gather_ready_flag_repeats",
           "every 323rd all_gather returns what the one before left in the staging buffer",
           When("all_gather"),
-          _copying_out_early(), 12, "previous_data"),
+          _copying_out_early(323), 12, "previous_data"),
+    Fault("first_gather_lost", "A gather that is a sub-group's first call writes nothing",
+          When(test=_is_a_first_gather), effects.writing_nothing(), 12, "untouched"),
 ]  # fmt: skip
 
 # Too rare for any tier to promise: these are for a soak run to find.
