@@ -66,6 +66,11 @@ def one_long_shape(cell: Cell) -> list[Shape]:
     return [(length,) for length in cell.pick(edges(most // 2, most))]
 
 
+def long_run(cell: Cell) -> range:
+    """A thousand draws in the standard tier. Beyond 8 ranks fewer, as a call's pieces multiply."""
+    return range(max(334 * cell.tier.effort * 8**2 // max(cell.ranks, 8) ** 2, 8))
+
+
 def has_peers(cell: Cell) -> bool:
     return cell.ranks > 1 or cell["collective"] not in POINT_TO_POINT
 

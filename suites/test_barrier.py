@@ -1,8 +1,11 @@
 """Barriers, tested by cause and not by duration: one rank is held back, and no other may leave."""
 
+import os
 import re
+import socket
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +15,7 @@ from collcheck.world import CellWorld
 
 from .memberships import room_for_a_group
 
-_ROUNDS_PER_DEADLINE = 100
+_TURNS_PER_DEADLINE = 100
 
 
 def enter(rank: int, function: str, mode: str, members: tuple[int, ...] | None = None) -> bool:
@@ -61,12 +64,20 @@ def test_no_rank_leaves_before_the_last_has_entered(world: CellWorld, cell: Cell
         world.require(not replies.early, "barrier.waits", message)
 
 
-def enter_again_and_again(rank: int, size: int, rounds: int) -> list[tuple[float, float]]:
+def clock_of(rank: int) -> str:
+    """Equal where ranks share a monotonic clock. Two hosts can have one name."""
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    if not boot.exists():
+        return socket.gethostname()
+    return boot.read_text() + os.path.realpath("/proc/self/ns/time").rpartition("/")[2]
+
+
+def enter_again_and_again(rank: int, size: int, turns: range) -> list[tuple[float, float]]:
     """When this rank entered and left each barrier. The ranks take turns to be late."""
     from collcheck.worker.context import api
 
     visits = []
-    for turn in range(rounds):
+    for turn in turns:
         if turn % size == rank:
             time.sleep(0.0005)
         entered = time.monotonic()
@@ -75,21 +86,29 @@ def enter_again_and_again(rank: int, size: int, rounds: int) -> list[tuple[float
     return visits
 
 
-@cells("barrier/long", ranks=room_for_a_group, collective=["barrier"])
+@cells(
+    "barrier/long",
+    ranks=room_for_a_group,
+    where=lambda cell: cell.ranks > 1,
+    collective=["barrier"],
+)
 def test_no_barrier_in_hundreds_lets_a_rank_go(world: CellWorld, cell: Cell) -> None:
-    """The ranks of one host share a clock, on which none may leave before another has entered."""
+    """All return, and on the clock of one host no rank leaves before another has entered."""
     world.attempt(enter, "barrier", "sync")
-    for first in range(0, 400 if cell.tier.name == "smoke" else 2000, _ROUNDS_PER_DEADLINE):
-        replies = world.replies(enter_again_and_again, cell.ranks, _ROUNDS_PER_DEADLINE)
+    clocks = world.attempt(clock_of)
+    for first in range(0, 400 if cell.tier.name == "smoke" else 2000, _TURNS_PER_DEADLINE):
+        turns = range(first, first + _TURNS_PER_DEADLINE)
+        replies = world.replies(enter_again_and_again, cell.ranks, turns)
         for rank, raised in replies.raised.items():
             message = f"earlier barriers returned, and on rank {rank} one raised {raised.summary}"
             world.fail("error", "refusal.steady", message)
-        for host in dict.fromkeys(world.hosts):
-            ranks = [rank for rank, each in enumerate(world.hosts) if each == host]
+        said = []
+        for clock in dict.fromkeys(clocks):
+            ranks = [rank for rank, each in enumerate(clocks) if each == clock]
             entered, left = np.array([replies.values[rank] for rank in ranks]).T
             early = np.argwhere(left < entered.max(axis=1, keepdims=True))
-            said = [f"rank {ranks[at]} left barrier {first + turn + 1}" for turn, at in early[:1]]
-            world.require(not said, "barrier.waits", f"{''.join(said)} before all had entered it")
+            said += [f"rank {ranks[at]} left barrier {turns[turn] + 1}" for turn, at in early[:1]]
+        world.require(not said, "barrier.waits", f"{', '.join(said)} before all had entered it")
 
 
 @cells(

@@ -71,7 +71,8 @@ def traits(cell: Cell, axis: str) -> list[Trait]:
         rows = LARGE_BYTES // DTYPES["float32"].size // 521 * MANY_RANKS
         large = (rows // max(cell.ranks, MANY_RANKS) + 2, 521)
         # Strides and counts of rows that 16 bits cannot hold, where a layout or a split has them.
-        beyond = [(2, 66001), (66001, 2)] * cell["pair"].startswith(("layout", "form"))
+        has_them = cell["pair"].startswith(("layout", "form")) and cell.ranks <= MANY_RANKS
+        beyond = [(2, 66001), (66001, 2)] * has_them
         return [{"shape": shape} for shape in [(1, 1), (2, 3, 2, 3, 2), (131, 67), large, *beyond]]
     if axis == "op":
         ops = [{"op": op} for op in ("PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM")]

@@ -7,7 +7,16 @@ from collcheck.spec.parcels import Members
 from collcheck.spec.words import name_ranks
 from collcheck.world import CellWorld
 
-from .covering import CORE, ENTRY_POINTS, MAIN_CALLS, SMALL_SHAPES, has_peers, op_fits, varied_ops
+from .covering import (
+    CORE,
+    ENTRY_POINTS,
+    MAIN_CALLS,
+    SMALL_SHAPES,
+    has_peers,
+    long_run,
+    op_fits,
+    varied_ops,
+)
 from .memberships import KINDS, distinct_groups, group_of, interleaved, room_for_a_group
 from .test_barrier import enter
 
@@ -115,8 +124,7 @@ def test_a_thousand_calls_in_one_group(world: CellWorld, cell: Cell) -> None:
     """One call in hundreds may go wrong on one rank only, or in sub-groups only: this has both."""
     everyone, op = tuple(range(cell.ranks)), varied_ops(cell["collective"])
     world.insist(cell.cases(group=everyone)[0])
-    draws = range(334 * cell.tier.effort)
-    world.check(cell.cases(group=everyone, draw=draws, shape=(6,), op=op, reuse=True))
+    world.check(cell.cases(group=everyone, draw=long_run(cell), shape=(6,), op=op, reuse=True))
 
 
 def has_form(cell: Cell) -> bool:
@@ -177,12 +185,15 @@ def make(rank: int, members: Members) -> None:
 )
 def test_a_barrier_waits_for_its_members_alone(world: CellWorld, cell: Cell) -> None:
     members = group_of("without_rank_0", cell.ranks)
-    if cell["mode"] == "sync" and cell.is_main_size:
-        world.discard()  # so that the barrier is the group's first call
+    comes_first = cell["mode"] == "sync" and cell.is_main_size
+    if comes_first:
+        world.discard()
     world.attempt(make, members)
     world.attempt(enter, "barrier", cell["mode"], members)
     held = cell.pick(members)[0]
     replies = world.replies(enter, "barrier", cell["mode"], members, held=held)
+    if comes_first:
+        world.discard()  # with no tensor to go by, NCCL guesses the group's devices
     if replies.raised:
         world.refuse(replies.raised)
     early = set(replies.early) & set(members)

@@ -56,7 +56,8 @@ def is_a_main_collective(cell: Cell) -> bool:
 
 @cells(
     "handles",
-    where=lambda cell: is_a_main_collective(cell) and cell.tier.name != "smoke",
+    tiers=["standard", "full"],
+    where=is_a_main_collective,
     mode=["peek", "poll", "future", "timed"],
     collective=WITH_HANDLES,
     dtype=["float32"],

@@ -32,7 +32,8 @@ def shapes(cell: Cell, dtypes: Iterator[str]) -> Iterator[tuple[str, Shape]]:
     widths = cell.in_turn([2, 4, 8] if cell["pair"] == "layout+many" else [0, 0, 0, 4], "width")
     for dtype, octave, (eighths, tail), width in zip(dtypes, octaves, places, widths, strict=True):
         length = (eighths << octave) // 8 // DTYPES[dtype].size + tail
-        yield dtype, (length // width + 1, width + tail % 2) if width else (length,)
+        columns = width + tail % 2
+        yield dtype, (length // columns + 1, columns) if width else (length,)
 
 
 def choices(cell: Cell) -> dict[str, list[Any]]:

@@ -8,7 +8,7 @@ from collcheck.spec.cells import Cell, InTurn, cells
 from collcheck.spec.collectives import COLLECTIVES, FUNCTIONAL, POINT_TO_POINT
 from collcheck.world import CellWorld
 
-from .covering import CORE, ENTRY_POINTS, MAIN_CALLS, SMALL_SHAPES, has_peers, varied_ops
+from .covering import CORE, ENTRY_POINTS, MAIN_CALLS, SMALL_SHAPES, has_peers, long_run, varied_ops
 
 
 def is_main(cell: Cell) -> bool:
@@ -57,7 +57,7 @@ def test_ranks_round_alike_call_after_call(world: CellWorld, cell: Cell) -> None
 def test_a_scalar_at_every_step(world: CellWorld, cell: Cell) -> None:
     """Losses and counters are 0-dim, and no other tensor is passed as often."""
     world.insist(cell.cases(shape=())[0])
-    world.check(cell.cases(draw=range(334 * cell.tier.effort), shape=(), guarded=False))
+    world.check(cell.cases(draw=long_run(cell), shape=(), guarded=False))
 
 
 @cells("state/turned", where=is_main, collective=MAIN_CALLS)

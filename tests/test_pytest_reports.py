@@ -21,6 +21,13 @@ def pytest_collection_modifyitems(items):
         if "int32" in item.name:
             item.add_marker("skip")
 """
+SKIPPER_AT_SETUP = """
+import pytest
+
+def pytest_runtest_setup(item):
+    if "int32" in item.name:
+        pytest.skip()
+"""
 
 
 def run_pytest(folder, *args, plugin=""):
@@ -47,5 +54,6 @@ def test_another_plugin_hears_of_every_phase(tmp_path):
     assert [output.count(f"phase {when}") for when in ("setup", "call", "teardown")] == [3, 3, 3]
 
 
-def test_a_skip_mark_holds(tmp_path):
-    assert "2 skipped, 1 xfailed" in run_pytest(tmp_path, "-n", "0", plugin=SKIPPER)
+@pytest.mark.parametrize("plugin", [SKIPPER, SKIPPER_AT_SETUP], ids=["mark", "setup"])
+def test_another_plugins_skip_holds(tmp_path, plugin):
+    assert "2 skipped, 1 xfailed" in run_pytest(tmp_path, "-n", "0", plugin=plugin)

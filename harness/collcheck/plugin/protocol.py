@@ -4,14 +4,17 @@ import pytest
 
 from collcheck.plugin.items import CellItem
 
-_CONTENT_WITH_ONE_REPORT = ("_pytest", "xdist", "collcheck")
+# These need no more. `__channelexec__` is xdist inside a worker.
+_CONTENT = {"_pytest", "xdist", "__channelexec__", "_hypothesis_pytestplugin", "collcheck"}
+_BYPASSED = ("setup", "call", "teardown", "makereport", "logstart", "logreport", "logfinish")
 
 
 def takes_one_report(config: pytest.Config) -> bool:
-    """Another plugin may wait for the report of the teardown, and -v for the start of the line."""
-    readers = config.hook.pytest_runtest_logreport.get_hookimpls()
-    packages = {reader.function.__module__.partition(".")[0] for reader in readers}
-    return config.option.verbose <= 0 and packages <= set(_CONTENT_WITH_ONE_REPORT)
+    """Not if another plugin has a part in the phases, or an option shows them."""
+    hooks = [getattr(config.hook, f"pytest_runtest_{name}") for name in _BYPASSED]
+    modules = {each.function.__module__ for hook in hooks for each in hook.get_hookimpls()}
+    is_shown = config.option.verbose > 0 or config.getoption("setupshow", False)
+    return not is_shown and {module.partition(".")[0] for module in modules} <= _CONTENT
 
 
 def run_and_report(item: CellItem) -> None:

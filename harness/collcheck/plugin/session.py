@@ -150,9 +150,9 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     config, cells = session.config, [item for item in session.items if isinstance(item, CellItem)]
     for item in {item.world_key: item for item in cells}.values():
         item.is_last_of_its_world = True
-    handed = getattr(config, "workerinput", None)
-    is_allowed = handed["collcheck_one_report"] if handed else takes_one_report(config)
-    config.stash[_ONE_REPORT] = is_allowed and len(cells) == len(session.items)
+    suits_main = getattr(config, "workerinput", {}).get("collcheck_one_report", True)
+    has_only_cells = len(cells) == len(session.items)
+    config.stash[_ONE_REPORT] = suits_main and has_only_cells and takes_one_report(config)
     if cells:
         gc.freeze()  # thousands of items would be visited by every later collection
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)

@@ -40,8 +40,9 @@ class OperandLines:
             made = _LAZY_VIEWS[layout.lazy_bit].format(f"{name}_base.as_strided(*{name}_view)")
         made += ".to_sparse(1)" * (self._plan.layout == "sparse_coo")
         made += ".detach().requires_grad_()" * layout.requires_grad
-        is_reused = self._plan.reused
-        lines.append(f"{name} = reused({name!r}, {made})" if is_reused else f"{name} = {made}")
+        if self._trial.case.reuse:
+            made = f"reused({name!r}, {made}{'' if self._plan.reused else ', is_new=True'})"
+        lines.append(f"{name} = {made}")
         if self._is_guarded:
             lines.append(f"{name}_around = outside({name}_base, {name}_view)")
         return lines

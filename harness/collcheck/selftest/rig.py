@@ -34,6 +34,7 @@ _SUPPORTS = [
         dtypes=["int8", "uint8", "int32", "int64", "float16", "bfloat16", "float32"],
         layouts=["contiguous", "offset", "misaligned"],
     ),
+    Support(forms=["fan_in", "repeated", "adjacent"], dtypes=["float32"], layouts=["contiguous"]),
     Support(cells=["barrier/barrier"]),
 ]
 

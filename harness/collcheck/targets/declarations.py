@@ -15,6 +15,8 @@ from collcheck.spec.cells import Cell
 from collcheck.spec.ops import meaning
 from collcheck.spec.outcomes import Breach
 
+# Stored globs such as `forms/send` match these too, and were written without a thought of them.
+_ONLY_BY_NAME = ("fan_in", "repeated", "adjacent")
 _AXES = {axis: f"{axis}s" for axis in ("collective", "dtype", "op", "layout", "side", "form")}
 
 
@@ -60,6 +62,8 @@ class Support(Scope, kw_only=True):
 
     def covers(self, cell: Cell, case: Case | None) -> bool:
         if case and meaning(case.dtype, case.op) == "no":
+            return False
+        if case and case.form in _ONLY_BY_NAME and case.form not in self.forms:
             return False
         names_the_unusual = self.cells or self.layouts or self.forms
         is_meant = names_the_unusual or (case and case.is_ordinary and case.shape)

@@ -46,9 +46,8 @@ class _Attempt:
     def start(self) -> None:
         try:
             if self._call and self.step.case.mode == "other_thread":
-                # The current device belongs to the thread, so a program would set it there.
-                with ThreadPoolExecutor(1, initializer=self._context.adapter.select_device) as pool:
-                    pool.submit(self._call.issue).result()
+                with ThreadPoolExecutor(1) as pool:
+                    pool.submit(self._issue_on_this_thread, self._call).result()
             elif self._call:
                 self._call.issue()
         except Exception as error:
@@ -76,6 +75,13 @@ class _Attempt:
             return Record([], self.raised or summarised(error, on_cpu), under_way=True)
         under_way = bool(self.raised) and call.is_under_way
         return Record(seen, self.raised, call.odd_return, call.never_completed, under_way)
+
+    def _issue_on_this_thread(self, call: PendingCall) -> None:
+        """The current device belongs to the thread, so a program would set it there."""
+        device, module = self._context.device, self._context.adapter.device_module
+        if device.type != "cpu" and device.index is not None and hasattr(module, "set_device"):
+            module.set_device(device.index)
+        call.issue()
 
     def _buffer(self, plan: TensorPlan, previous: Buffer | None) -> Buffer:
         dtype = self.step.case.dtype
