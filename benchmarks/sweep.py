@@ -9,7 +9,7 @@ from collcheck.results.settings import Sweep
 from collcheck.spec.cells import Cell
 from collcheck.spec.tiers import TIERS
 
-RANKS, ROUNDS = 2, 9
+RANKS, ROUNDS = 2, 31
 
 
 def ratio(world, size, calls):
