@@ -124,7 +124,10 @@ def test_a_thousand_calls_in_one_group(world: CellWorld, cell: Cell) -> None:
     """One call in hundreds may go wrong on one rank only, or in sub-groups only: this has both."""
     everyone, op = tuple(range(cell.ranks)), varied_ops(cell["collective"])
     world.insist(cell.cases(group=everyone)[0])
-    world.check(cell.cases(group=everyone, draw=long_run(cell), shape=(6,), op=op, reuse=True))
+    # A root that only sends is never held up, so its data would always be there before it is due.
+    late = cell["collective"] in ("broadcast", "scatter", "send")
+    draws = long_run(cell)
+    world.check(cell.cases(group=everyone, draw=draws, shape=(6,), op=op, reuse=True, late=late))
 
 
 def has_form(cell: Cell) -> bool:

@@ -15,6 +15,7 @@ from collcheck.worker.context import Context, api
 from collcheck.worker.errors import MissingApiError
 
 _LATENESS = 0.01
+_LATENESS_IN_A_LOOP = 0.002  # where tensors are reused, the peers have little else to do
 
 
 class PendingCall:
@@ -36,7 +37,7 @@ class PendingCall:
         if not step.invocations:
             return
         if case.late and self._context.rank == case.members(self._context.size)[case.root]:
-            time.sleep(_LATENESS)
+            time.sleep(_LATENESS_IN_A_LOOP if case.reuse else _LATENESS)
         if step.batched:
             self._handles = list(api("batch_isend_irecv")([*map(self._p2p_op, step.invocations)]))
             self.is_under_way = True
