@@ -27,6 +27,7 @@ _LIKELY_SUITES = {
     "crossings": (1, 2, 4, 11),
     "forms": (8, 10, 14),
 }
+_LIFECYCLE_CELLS = ("world/", "state/teardown/", "state/unused/", "groups/destroyed/")
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,6 @@ def _unlikeliness(fault: Fault, cell: Cell) -> tuple[int, ...]:
     if not all(agree):
         return (2, cell.ranks)
     if cell["collective"] is None:
-        is_lifecycle = cell.id.startswith(("world/", "state/teardown/", "groups/destroyed/"))
-        return (int(not is_lifecycle), 2, cell.ranks)
+        is_lifecycle = cell.id.startswith(_LIFECYCLE_CELLS)
+        return (int(not is_lifecycle), -1 if "destroy" in entries else 2, cell.ranks)
     return (0, fault.kind not in _LIKELY_SUITES.get(cell.suite, ()), -len(agree), -cell.ranks)
