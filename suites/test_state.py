@@ -42,7 +42,8 @@ def test_some_tensors_are_new_and_the_others_are_not(world: CellWorld, cell: Cel
 
 @cells(
     "state/agreement",
-    where=lambda cell: is_main(cell) and cell.tier.name != "smoke",
+    tiers=["standard", "full"],
+    where=is_main,
     collective=["all_reduce"],
     op=["SUM"],
 )

@@ -5,14 +5,11 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call
 from collcheck.selftest.changes import Effect, Fault, When
+from collcheck.selftest.faults.shared import in_subgroup, times_float32_reciprocal
 from collcheck.selftest.memory import KIB
 from collcheck.spec.dtypes import Array
 
 _OWN_FIRST = effects.with_parts(lambda call, parts: parts[call.rank :] + parts[: call.rank])
-
-
-def _times_float32_reciprocal(call: Call, parts: list[Array]) -> Array:
-    return steps.scaled(np.sum(parts, axis=0), float(np.float32(1 / call.size)))
 
 
 def _max_keeping_own_zero(call: Call, parts: list[Array]) -> Array:
@@ -66,10 +63,6 @@ def _times_reciprocal() -> Effect:
     return {"combine": combine}
 
 
-def _in_subgroup(call: Call) -> bool:
-    return call.place.is_subgroup
-
-
 def _flag_left_at_chain_end() -> Effect:
     """The last rank of the chain toggles its ready flag in the payload's last element."""
     flip = effects.flipping_a_bit(lambda count: count - 1)["combine"]
@@ -115,7 +108,7 @@ FAULTS = [
           When("all_reduce", "float32", "SUM", lambda c: c.place.is_subgroup), _OWN_FIRST, 13),
     Fault("one_rank_scales_avg", "Of 3 ranks, rank 1 alone multiplies a float32 AVG by 1/3",
           When("all_reduce", "float32", "AVG", lambda c: c.size == 3 and c.rank == 1),
-          {"combine": _times_float32_reciprocal}, 13),
+          {"combine": times_float32_reciprocal}, 13),
     Fault("upper_pair_sums_backwards", "Ranks 2 and 3 of 4 add float64 in reverse from 8 KiB",
           When("all_reduce", "float64", "SUM",
                lambda c: c.size == 4 and c.rank >= 2 and c.bytes >= 1 << 13),
@@ -153,7 +146,7 @@ FAULTS = [
           _times_reciprocal(), 13),
     Fault("broadcast_sub_rare_chain_end",
           "every 522nd broadcast in a sub-group differs by a bit on the rank before the root",
-          When("broadcast", test=_in_subgroup, every=522),
+          When("broadcast", test=in_subgroup, every=522),
           _flag_left_at_chain_end(), 13, "none"),
     Fault("all_reduce_one_shot_own_first",
           "all_reduce of 256 B to 1 KiB rounds differently on each rank, which starts at itself",

@@ -8,6 +8,7 @@ import threading
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Effect, Fault, When
+from collcheck.selftest.faults.shared import in_subgroup, is_misaligned
 from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
 
@@ -31,10 +32,6 @@ def _crash_on_first_barrier(call: Call) -> None:
     if call.place.memory.setdefault("first", call.entry) == "barrier":
         effects.crashing()["admit"]()
     steps.admit(call)
-
-
-def _is_misaligned(call: Call) -> bool:
-    return any(not tensor.is_sparse and tensor.data_ptr() % 16 for tensor in call.tensors)
 
 
 def _crash_after_any_source(call: Call) -> None:
@@ -133,10 +130,6 @@ def _opens_with_barrier(call: Call) -> bool:
     return is_first and call.entry == "barrier" and call.size > 1 and 0 not in call.place.members
 
 
-def _in_subgroup(call: Call) -> bool:
-    return call.place.is_subgroup
-
-
 def _never_done() -> Effect:
     return {**effects.hanging("wait"), **effects.hanging("resolve"), "poll": lambda _: False}
 
@@ -193,7 +186,7 @@ FAULTS = [
           When("send", test=lambda c: (c.tag or 0) >= 1 << 15),
           effects.crashing(by=signal.SIGABRT), 15),
     Fault("misaligned_gather_crashes", "From 1 KiB, gather of misaligned float64 crashes",
-          When("gather", "float64", test=lambda c: c.bytes >= 1024 and _is_misaligned(c)),
+          When("gather", "float64", test=lambda c: c.bytes >= 1024 and is_misaligned(c)),
           effects.crashing(by=signal.SIGBUS), 15),
     Fault("twin_subgroup_aborts", "Making a sub-group with the members of a live one aborts",
           When("init destroy", test=lambda c: c.place.is_subgroup),
@@ -220,7 +213,7 @@ FAULTS = [
           _never_completing(), 15, stalls=True),
     Fault("scatter_sub_eager_gap_hang",
           "scatter of 65 to 128 bytes in a sub-group never ends on the ranks other than the root",
-          When("scatter", test=lambda c: _in_subgroup(c) and not c.is_root and 64 < c.bytes <= 128),
+          When("scatter", test=lambda c: in_subgroup(c) and not c.is_root and 64 < c.bytes <= 128),
           _never_done(), 15, stalls=True),
     Fault("ar_coalesced_partial_word_hang",
           "all_reduce_coalesced hangs if a later tensor has 8 to 32 B and ends inside a word",

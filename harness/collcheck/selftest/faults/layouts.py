@@ -3,6 +3,7 @@
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
+from collcheck.selftest.faults.shared import has_plain_input, is_plain, strided_output
 from collcheck.selftest.memory import flat, is_strided, overlaps_itself
 from collcheck.spec.dtypes import Array
 
@@ -11,16 +12,8 @@ def _strided_input(call: Call) -> bool:
     return any(map(is_strided, call.inputs))
 
 
-def _strided_output(call: Call) -> bool:
-    return any(map(is_strided, call.outputs))
-
-
 def _is_channels_last(tensor: Tensor) -> bool:
     return is_strided(tensor) and tensor.dim() == 4 and tensor.stride(1) == 1
-
-
-def _is_plain(call: Call) -> bool:
-    return all(not t.is_sparse and t.is_contiguous() for t in call.tensors)
 
 
 def _has_room_to_expand(tensor: Tensor) -> bool:
@@ -72,7 +65,7 @@ def _read_with_one_pitch(call: Call, tensor: Tensor) -> Array:
 
 
 def _outputs_share_storage(call: Call) -> bool:
-    if not _is_plain(call):
+    if not is_plain(call):
         return False
     return len({(t.untyped_storage().data_ptr(), t.numel()) for t in call.outputs}) == 1
 
@@ -117,10 +110,6 @@ def _is_strided_on_global_rank_3(call: Call) -> bool:
     )
 
 
-def _has_plain_input(call: Call) -> bool:
-    return not call.inputs[0].is_sparse and call.inputs[0].is_contiguous()
-
-
 def _is_inlined_view(call: Call) -> bool:
     """A share fits in the header, and a flat read of the strided input stays in its storage."""
     tensor = call.inputs[0]
@@ -137,12 +126,12 @@ FAULTS = [
     Fault("gather_input_strides", "gather reads a strided input in storage order",
           When("gather", test=_strided_input), effects.reading_flat(), 1, "strides_ignored"),
     Fault("scatter_output_strides", "scatter writes a strided output in storage order",
-          When("scatter", test=_strided_output), effects.writing_flat(), 1, "strides_ignored"),
+          When("scatter", test=strided_output), effects.writing_flat(), 1, "strides_ignored"),
     Fault("broadcast_channels_last", "broadcast copies channels-last storage as it lies",
           When("broadcast", test=lambda c: _is_channels_last(c.inputs[0])),
           {**effects.reading_flat(), **effects.writing_flat()}, 1, "strides_ignored"),
     Fault("all_gather_ignores_offset", "all_gather reads its input from the start of the storage",
-          When("all_gather", test=_is_plain),
+          When("all_gather", test=is_plain),
           effects.reading_flat(lambda t: -int(t.storage_offset())), 1, "offset_ignored"),
     Fault("reduce_ignores_conj", "reduce reads a conj view without conjugating it",
           When("reduce", test=lambda c: c.inputs[0].is_conj()),
@@ -163,22 +152,22 @@ FAULTS = [
           When("all_to_all", test=lambda c: _strided_input(c) and not is_strided(c.inputs[0])),
           effects.reading_flat(), 1, "strides_ignored"),
     Fault("subgroup_strides", "In a sub-group, broadcast ignores the receiver's strides",
-          When("broadcast", test=lambda c: c.place.is_subgroup and _strided_output(c)),
+          When("broadcast", test=lambda c: c.place.is_subgroup and strided_output(c)),
           effects.writing_flat(), 1, "strides_ignored"),
     Fault("expanded_input_read_flat", "all_gather_single reads an expanded input as stored",
           When("all_gather_single", test=lambda c: _has_room_to_expand(c.inputs[0])),
           effects.reading_flat(), 1, "strides_ignored"),
     Fault("half_recv_strides", "recv ignores the strides of float16",
-          When("recv", "float16", test=_strided_output), effects.writing_flat(), 1,
+          When("recv", "float16", test=strided_output), effects.writing_flat(), 1,
           "strides_ignored"),
     Fault("avg_output_strides", "The AVG path of reduce writes in storage order",
-          When("reduce", op="AVG", test=_strided_output), effects.writing_flat(), 1,
+          When("reduce", op="AVG", test=strided_output), effects.writing_flat(), 1,
           "strides_ignored"),
     Fault("transposed_exchange_output", "all_to_all_single fills transposed float32 as stored",
           When("all_to_all_single", "float32", test=lambda c: _is_transposed(c.outputs[0])),
           effects.writing_flat(), 1, "strides_ignored"),
     Fault("coalesced_later_offsets", "A coalesced all_gather_single keeps only its first offset",
-          When("all_gather_single_coalesced", test=lambda c: c.position and _is_plain(c)),
+          When("all_gather_single_coalesced", test=lambda c: c.position and is_plain(c)),
           effects.reading_flat(lambda t: -int(t.storage_offset())), 1, "offset_ignored"),
     Fault("subgroup_send_strides", "In a sub-group, send reads a strided input in storage order",
           When("send", test=lambda c: c.place.is_subgroup and _strided_input(c)),
@@ -193,7 +182,7 @@ FAULTS = [
           When("reduce_scatter", test=lambda c: all(map(_is_permuted_cube, c.inputs))),
           effects.reading_flat(), 1, "strides_ignored"),
     Fault("async_scatter_output_offset", "Async int32 scatter writes at the start of the storage",
-          When("scatter", "int32", test=lambda c: c.is_async and _is_plain(c)),
+          When("scatter", "int32", test=lambda c: c.is_async and is_plain(c)),
           effects.writing_flat(lambda t: -int(t.storage_offset())), 1, "offset_ignored untouched"),
     Fault("column_taken_for_contiguous", "all_gather reads a one-column slice in storage order",
           When("all_gather", test=lambda c: _is_column(c.inputs[0])), effects.reading_flat(), 1,
@@ -230,7 +219,7 @@ FAULTS = [
           effects.reading_flat(), 1, "strides_ignored"),
     Fault("rs_single_rare_storage_base",
           "one reduce_scatter_single in 175 reads its input from the start of the storage",
-          When("reduce_scatter_single", test=_has_plain_input, every=175),
+          When("reduce_scatter_single", test=has_plain_input, every=175),
           effects.reading_flat(lambda t: -int(t.storage_offset())), 1, "offset_ignored"),
     Fault("inline_shares_read_flat",
           "reduce_scatter_single ignores the input's strides for shares of 8 to 16 bytes",

@@ -5,20 +5,13 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Effect, Fault, When
+from collcheck.selftest.faults.shared import has_plain_input, is_plain, strided_output
 from collcheck.selftest.memory import KIB, flat, is_strided
 from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
 
 _FUSION_BUFFER = 256 * KIB
 _BLOCK = 32  # bytes, the least that a vector unit copies
-
-
-def _strided_output(call: Call) -> bool:
-    return any(map(is_strided, call.outputs))
-
-
-def _is_plain(call: Call) -> bool:
-    return all(not t.is_sparse and t.is_contiguous() for t in call.tensors)
 
 
 def _rebind_outputs(call: Call) -> None:
@@ -32,7 +25,7 @@ def _write_and_flatten(call: Call, tensor: Tensor, values: Array) -> None:
 
 
 def _input_lies_in_output(call: Call) -> bool:
-    if not _is_plain(call):
+    if not is_plain(call):
         return False
     return 0 <= call.inputs[0].data_ptr() - call.outputs[0].data_ptr() < call.outputs[0].nbytes
 
@@ -44,7 +37,7 @@ def _write_to_own_input_too(call: Call, tensor: Tensor, values: Array) -> None:
 
 def _outputs_are_chunks(call: Call) -> bool:
     """As in `list(whole.chunk(ranks))`."""
-    if len(call.outputs) < 2 or not _is_plain(call):
+    if len(call.outputs) < 2 or not is_plain(call):
         return False
     first = call.outputs[0]
     return all(
@@ -144,10 +137,6 @@ def _acknowledged(call: Call, values: Array) -> Array:
     return spoiled
 
 
-def _has_plain_input(call: Call) -> bool:
-    return not call.inputs[0].is_sparse and call.inputs[0].is_contiguous()
-
-
 def _reducing_in_the_input() -> Effect:
     """With no scratch buffer free, the rank's own share of the input is the accumulator."""
 
@@ -171,17 +160,17 @@ def _is_dense_root(call: Call) -> bool:
 
 FAULTS = [
     Fault("reduce_scatter_loses_strided", "reduce_scatter leaves a strided result in a copy",
-          When("reduce_scatter", test=_strided_output), effects.writing_nothing(), 2, "untouched"),
+          When("reduce_scatter", test=strided_output), effects.writing_nothing(), 2, "untouched"),
     Fault("bfloat16_reduce_lost", "reduce widens bfloat16 and never copies the result back",
           When("reduce", "bfloat16"), effects.writing_nothing(), 2, "untouched"),
     Fault("leaf_broadcast_lost", "broadcast into a tensor that requires grad fills a clone",
           When("broadcast", test=lambda c: c.outputs[0].requires_grad),
           effects.writing_nothing(), 2, "untouched"),
     Fault("misaligned_result_lost", "all_reduce stages a misaligned tensor, and leaves it there",
-          When("all_reduce", test=lambda c: _is_plain(c) and c.outputs[0].data_ptr() % 16),
+          When("all_reduce", test=lambda c: is_plain(c) and c.outputs[0].data_ptr() % 16),
           effects.writing_nothing(), 2, "untouched"),
     Fault("async_strided_lost", "An asynchronous all_reduce leaves a strided result in a copy",
-          When("all_reduce", test=lambda c: c.is_async and _strided_output(c)),
+          When("all_reduce", test=lambda c: c.is_async and strided_output(c)),
           effects.writing_nothing(), 2, "untouched"),
     Fault("coalesced_third_lost", "all_gather_coalesced copies back two tensors at most",
           When("all_gather_coalesced", test=lambda c: c.position >= 2),
@@ -194,7 +183,7 @@ FAULTS = [
           When("all_to_all_single", test=lambda c: c.outputs[0].is_inference()),
           effects.writing_nothing(), 2, "untouched"),
     Fault("other_root_strided_lost", "gather leaves strided results in copies, unless to rank 0",
-          When("gather", test=lambda c: c.root and _strided_output(c)),
+          When("gather", test=lambda c: c.root and strided_output(c)),
           effects.writing_nothing(), 2, "untouched"),
     Fault("large_any_source_lost", "recv from any source leaves over 64 KiB in a staging buffer",
           When("recv", test=lambda c: c.root is None and c.bytes > 1 << 16),
@@ -203,7 +192,7 @@ FAULTS = [
           When("all_gather_single", test=_input_lies_in_output), effects.writing_nothing(), 2,
           "untouched"),
     Fault("large_strided_exchange_lost", "all_to_all leaves strided results over 32 KiB in copies",
-          When("all_to_all", test=lambda c: _strided_output(c) and c.bytes > 1 << 15),
+          When("all_to_all", test=lambda c: strided_output(c) and c.bytes > 1 << 15),
           effects.writing_nothing(), 2, "untouched"),
     Fault("subgroup_half_share_lost", "A sub-group's float16 reduce_scatter_single fills a copy",
           When("reduce_scatter_single", "float16", test=lambda c: c.place.is_subgroup),
@@ -214,7 +203,7 @@ FAULTS = [
           When("all_gather", "bfloat16"), {"write": _write_longest_slots}, 2,
           "untouched tail_untouched"),
     Fault("any_source_strided_lost", "recv from any source leaves a strided result in a copy",
-          When("recv", test=lambda c: c.root is None and _strided_output(c)),
+          When("recv", test=lambda c: c.root is None and strided_output(c)),
           effects.writing_nothing(), 2, "untouched"),
     Fault("fusion_overflow_lost", "all_reduce_coalesced loses the tensor that overflows 256 KiB",
           When("all_reduce_coalesced", test=_overflows_fusion_buffer),
@@ -247,21 +236,21 @@ FAULTS = [
           When("reduce_scatter_single", op="PREMUL_SUM"),
           effects.spoiling_inputs(lambda c, values: steps.scaled(values, c.factor)), 3),
     Fault("int8_word_overrun", "int8 broadcast writes whole words, past the tensor's end",
-          When("broadcast", "int8", test=_is_plain),
+          When("broadcast", "int8", test=is_plain),
           effects.also_zeroing(lambda t: t.numel(), lambda t: -t.numel() % 4), 3),
     Fault("gather_underrun", "gather clears the element before each output, on the last root",
           When("gather", test=lambda c: c.is_last_rank),
           effects.also_zeroing(lambda t: -1, lambda t: 1), 3),
     Fault("all_to_all_clears_gaps", "all_to_all clears the gaps of a strided output",
-          When("all_to_all", test=_strided_output),
+          When("all_to_all", test=strided_output),
           effects.also_zeroing(lambda t: 0, lambda t: t.numel()), 3),
     Fault("large_input_as_scratch", "all_to_all_single uses an input of 1 MiB as scratch space",
           When("all_to_all_single", test=lambda c: c.bytes >= 1 << 20),
           effects.spoiling_inputs(lambda c, values: values[::-1]), 3),
     Fault("output_flattened", "all_gather_single leaves its output with one dimension",
-          When("all_gather_single", test=_is_plain), {"write": _write_and_flatten}, 3),
+          When("all_gather_single", test=is_plain), {"write": _write_and_flatten}, 3),
     Fault("large_recv_overrun", "recv rounds more than 4 KiB up to a multiple of 64 bytes",
-          When("recv", test=lambda c: _is_plain(c) and c.bytes > 4096),
+          When("recv", test=lambda c: is_plain(c) and c.bytes > 4096),
           effects.also_zeroing(lambda t: t.numel(), lambda t: -t.nbytes % 64 // t.itemsize), 3),
     Fault("subgroup_scatter_clears", "In a sub-group, scatter clears the root's inputs",
           When("scatter", test=lambda c: c.place.is_subgroup),
@@ -273,11 +262,11 @@ FAULTS = [
           When("reduce_scatter_single", "int32", test=lambda c: c.size == 3),
           effects.spoiling_inputs(lambda c, values: np.zeros_like(values)), 3),
     Fault("half_pair_overrun", "scatter writes float16 in pairs, past the end of an odd count",
-          When("scatter", "float16", test=_is_plain),
+          When("scatter", "float16", test=is_plain),
           effects.also_zeroing(lambda t: t.numel(), lambda t: t.numel() % 2), 3),
     Fault("uneven_slots_overrun", "An uneven all_gather rounds each slot up to 16 bytes",
           When("all_gather",
-               test=lambda c: _is_plain(c) and len({t.numel() for t in c.outputs}) > 1),
+               test=lambda c: is_plain(c) and len({t.numel() for t in c.outputs}) > 1),
           effects.also_zeroing(lambda t: t.numel(), lambda t: -t.nbytes % 16 // t.itemsize), 3),
     Fault("product_kept_in_input", "The last rank's reduce_scatter multiplies into its own input",
           When("reduce_scatter", op="PRODUCT", test=lambda c: c.is_last_rank and c.size > 1),
@@ -286,20 +275,20 @@ FAULTS = [
           When("gather", "int64", test=lambda c: c.is_async and not c.is_root),
           effects.spoiling_inputs(lambda c, values: np.zeros_like(values)), 3),
     Fault("ring_padding_overrun", "On 3 ranks, all_reduce pads over 16 KiB to thirds in place",
-          When("all_reduce", test=lambda c: c.size == 3 and _is_plain(c) and c.bytes > 1 << 14),
+          When("all_reduce", test=lambda c: c.size == 3 and is_plain(c) and c.bytes > 1 << 14),
           effects.also_zeroing(lambda t: t.numel(), lambda t: -t.numel() % 3), 3),
     Fault("any_source_header_underrun", "recv from any source clears the element before an int32",
-          When("recv", "int32", test=lambda c: c.root is None and _is_plain(c)),
+          When("recv", "int32", test=lambda c: c.root is None and is_plain(c)),
           effects.also_zeroing(lambda t: -1, lambda t: 1), 3),
     Fault("large_send_swaps_input", "From 32 KiB, send leaves an int64 input in network byte order",
           When("send", "int64", test=lambda c: c.bytes >= 1 << 15),
           effects.spoiling_inputs(lambda c, values: values.byteswap()), 3),
     Fault("halving_reuses_input", "On 4 ranks, shares from 512 KiB land in the input's start too",
           When("reduce_scatter_single",
-               test=lambda c: c.size == 4 and c.rank and c.bytes >= 1 << 19 and _is_plain(c)),
+               test=lambda c: c.size == 4 and c.rank and c.bytes >= 1 << 19 and is_plain(c)),
           {"write": _write_through_start_of_input}, 3),
     Fault("empty_slot_takes_one", "all_to_all clears the element at which an empty output lies",
-          When("all_to_all", test=lambda c: _is_plain(c) and not c.count),
+          When("all_to_all", test=lambda c: is_plain(c) and not c.count),
           {"write": _write_at_least_one}, 3),
     Fault("large_half_avg_prescales", "From 256 KiB, reduce_scatter_single divides float16 input",
           When("reduce_scatter_single", "float16", "AVG", lambda c: c.bytes >= 1 << 18),
@@ -320,7 +309,7 @@ FAULTS = [
     Fault("rs_coalesced_rare_in_place",
           "one reduce_scatter_single_coalesced in 639 accumulates in its first input",
           When("reduce_scatter_single_coalesced",
-               test=lambda c: c.position == 0 and _has_plain_input(c), every=639),
+               test=lambda c: c.position == 0 and has_plain_input(c), every=639),
           _reducing_in_the_input(), 3),
     Fault("reduce_float4_store_overruns",
           "reduce of float32 stores four at a time, and clears up to three past the root's end",

@@ -5,12 +5,9 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Effect, Fault, When
+from collcheck.selftest.faults.shared import times_float32_reciprocal
 from collcheck.selftest.memory import KIB
 from collcheck.spec.dtypes import DTYPES, Array
-
-
-def _times_float32_reciprocal(call: Call, parts: list[Array]) -> Array:
-    return steps.scaled(np.sum(parts, axis=0), float(np.float32(1 / call.size)))
 
 
 def _tail_in_float32(call: Call, parts: list[Array]) -> Array:
@@ -85,7 +82,7 @@ FAULTS = [
           effects.with_call(factor=lambda c: float(np.float32(c.factor))), 6,
           "none narrower_type"),
     Fault("reciprocal_in_float32", "float64 AVG multiplies by 1/n as float32",
-          When("reduce", "float64", "AVG"), {"combine": _times_float32_reciprocal}, 6,
+          When("reduce", "float64", "AVG"), {"combine": times_float32_reciprocal}, 6,
           "none narrower_type"),
     Fault("float32_product_truncates", "float32 PRODUCT is truncated",
           When("reduce", "float32", "PRODUCT"), effects.truncating(), 6, "truncated"),

@@ -3,6 +3,7 @@
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Effect, Fault, When
+from collcheck.selftest.faults.shared import is_misaligned
 from collcheck.spec.dtypes import Array
 
 _ORDINARY = "int8 uint8 int32 int64 float16 bfloat16 float32"
@@ -43,10 +44,6 @@ def _clear_then_admit(call: Call) -> None:
     for tensor in call.outputs:
         steps.write(call, tensor, steps.scaled(steps.read(call, tensor), 0))
     steps.admit(call)
-
-
-def _is_misaligned(call: Call) -> bool:
-    return any(not tensor.is_sparse and tensor.data_ptr() % 16 for tensor in call.tensors)
 
 
 def _input_is_own_slot(call: Call) -> bool:
@@ -141,7 +138,7 @@ FAULTS = [
           When("reduce", "float64", "BXOR", lambda c: c.is_root),
           {"admit": _clear_then_admit}, 14),
     Fault("misaligned_max_refused", "all_reduce refuses int32 MAX off a 16-byte boundary",
-          When("all_reduce", "int32", "MAX", _is_misaligned),
+          When("all_reduce", "int32", "MAX", is_misaligned),
           effects.refusing("misaligned address"), 14),
     Fault("five_dimensions_refused", "broadcast refuses float32 of more than 4 dimensions",
           When("broadcast", "float32", test=lambda c: c.inputs[0].dim() > 4),

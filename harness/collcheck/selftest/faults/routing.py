@@ -5,16 +5,13 @@ import dataclasses
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Effect, Fault, When
+from collcheck.selftest.faults.shared import in_subgroup
 from collcheck.selftest.steps import Transfer
 from collcheck.spec.dtypes import Array
 
 
 def _global_root(call: Call) -> int:
     return call.place.members[call.root or 0] % call.size
-
-
-def _in_subgroup(call: Call) -> bool:
-    return call.place.is_subgroup
 
 
 def _credit_rank_zero(transfer: Transfer) -> None:
@@ -110,10 +107,10 @@ FAULTS = [
           effects.with_parts(lambda c, p: [p[c.rank], *p[: c.rank], *p[c.rank + 1 :]]), 10,
           "slots_permuted"),
     Fault("subgroup_global_root", "broadcast in a sub-group takes the global rank for the root",
-          When("broadcast", test=_in_subgroup), effects.with_call(root=_global_root), 10,
+          When("broadcast", test=in_subgroup), effects.with_call(root=_global_root), 10,
           "wrong_root"),
     Fault("subgroup_avg_divisor", "AVG in a sub-group divides by one more than its highest rank",
-          When(op="AVG", test=_in_subgroup),
+          When(op="AVG", test=in_subgroup),
           effects.dividing_by(lambda c: c.place.members[-1] + 1), 10, "wrong_divisor"),
     Fault("fourth_rank_left_out", "reduce_scatter_single sums only three ranks",
           When("reduce_scatter_single", op="SUM"),
@@ -135,7 +132,7 @@ FAULTS = [
           When("reduce", "float64", "SUM", lambda c: c.root == 1),
           effects.with_parts(lambda c, parts: [*parts, parts[1]]), 10, "rank_counted_twice"),
     Fault("subgroup_gather_root", "gather in a sub-group always delivers to its first rank",
-          When("gather", test=_in_subgroup), effects.with_call(root=lambda c: 0), 10,
+          When("gather", test=in_subgroup), effects.with_call(root=lambda c: 0), 10,
           "wrong_root untouched", stalls=True),
     Fault("async_slots_swapped", "An asynchronous all_gather_single swaps its last two slots",
           When("all_gather_single", test=lambda c: c.is_async),
@@ -144,16 +141,16 @@ FAULTS = [
           When("all_gather", "float16", test=lambda c: c.size == 4),
           effects.with_parts(lambda c, p: [p[0], p[2], p[1], p[3]]), 10, "slots_permuted"),
     Fault("subgroup_sender_global", "In a sub-group, recv from any source names a global rank",
-          When("recv", test=lambda c: c.root is None and _in_subgroup(c)),
+          When("recv", test=lambda c: c.root is None and in_subgroup(c)),
           {"wait": _credit_global_rank}, 10),
     Fault("members_taken_as_consecutive", "gather takes a sub-group's members for consecutive",
-          When("gather", test=_in_subgroup), effects.with_parts(_slots_by_distance), 10,
+          When("gather", test=in_subgroup), effects.with_parts(_slots_by_distance), 10,
           "none slots_permuted"),
     Fault("exchange_ring_mirrored", "int16 all_to_all_single swaps left and right neighbours",
           When("all_to_all_single", "int16"), effects.with_parts(_mirrored_about_own), 10,
           "slots_permuted"),
     Fault("scatter_by_global_rank", "scatter in a sub-group picks each share by the global rank",
-          When("scatter", test=lambda c: c.is_root and _in_subgroup(c)),
+          When("scatter", test=lambda c: c.is_root and in_subgroup(c)),
           effects.with_call(inputs=_shares_by_global_rank), 10, "none slots_permuted"),
     Fault("ring_ends_one_rank_early", "On 3 ranks, float64 reduce_scatter gives the next share",
           When("reduce_scatter", "float64", test=lambda c: c.size == 3),
@@ -171,10 +168,10 @@ FAULTS = [
           When("all_to_all", test=lambda c: c.size == 4 and 1 << 15 <= c.bytes < 1 << 17),
           effects.with_parts(_slots_by_step), 10, "none slots_permuted"),
     Fault("unsorted_members_sorted", "all_gather_single sorts an unsorted group's slots by rank",
-          When("all_gather_single", test=_in_subgroup), effects.with_parts(_slots_by_global_rank),
+          When("all_gather_single", test=in_subgroup), effects.with_parts(_slots_by_global_rank),
           10, "slots_permuted"),
     Fault("members_taken_as_strided", "broadcast takes a sub-group's members for evenly spaced",
-          When("broadcast", test=lambda c: _in_subgroup(c) and c.size > 2),
+          When("broadcast", test=lambda c: in_subgroup(c) and c.size > 2),
           effects.with_call(root=_root_by_first_stride), 10, "wrong_root"),
     Fault("tagged_recv_ignores_source", "A recv with a tag other than 0 takes any rank's message",
           When("recv", test=lambda c: c.tag),

@@ -7,6 +7,7 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import Effect, Fault, When
+from collcheck.selftest.faults.shared import has_plain_input
 from collcheck.selftest.steps import Route
 from collcheck.spec.dtypes import Array
 
@@ -52,10 +53,6 @@ def _is_complex64_scalar(tensor: Tensor) -> bool:
 
 def _sending_zeros() -> Effect:
     return {"read": lambda call, tensor: np.zeros_like(steps.read(call, tensor))}
-
-
-def _has_plain_input(call: Call) -> bool:
-    return not call.inputs[0].is_sparse and call.inputs[0].is_contiguous()
 
 
 def _leaving_unsqueezed() -> Effect:
@@ -146,7 +143,7 @@ FAULTS = [
           _sending_zeros(), 8, "none"),
     Fault("all_reduce_rare_scalar_grows",
           "one all_reduce of a 0-dim tensor in 858 leaves it with shape (1,)",
-          When("all_reduce", test=lambda c: c.inputs[0].dim() == 0 and _has_plain_input(c),
+          When("all_reduce", test=lambda c: c.inputs[0].dim() == 0 and has_plain_input(c),
                every=858),
           _leaving_unsqueezed(), 8),
     Fault("rank1_skips_empty_reduce",

@@ -7,6 +7,7 @@ import numpy as np
 from collcheck.selftest import effects, steps
 from collcheck.selftest.call import Call, Tensor
 from collcheck.selftest.changes import INEXPLICABLE, Effect, Fault, When
+from collcheck.selftest.faults.shared import has_plain_input
 from collcheck.selftest.memory import KIB
 from collcheck.spec.dtypes import Array
 
@@ -147,10 +148,6 @@ def _copying_out_early(period: int) -> Effect:
     return {"combine": combine}
 
 
-def _has_plain_input(call: Call) -> bool:
-    return not call.inputs[0].is_sparse and call.inputs[0].is_contiguous()
-
-
 def _keeping_the_staged_copy() -> Effect:
     """A peer's staging buffer is refilled only when the address, count or dtype changes."""
 
@@ -251,7 +248,7 @@ FAULTS = [
           _copying_out_early(235), 12, "previous_data"),
     Fault("send_subgroup_stale_staging",
           "send in a sub-group repeats its last data if the buffer and the peer are the same",
-          When("send", test=lambda c: c.place.is_subgroup and _has_plain_input(c)),
+          When("send", test=lambda c: c.place.is_subgroup and has_plain_input(c)),
           _keeping_the_staged_copy(), 12, "previous_data"),
     Fault("all_gather_ready_flag_repeats",
           "every 323rd all_gather returns what the one before left in the staging buffer",
