@@ -208,7 +208,7 @@ class CaseRunner:
             if not breaches:
                 self._builder.add_refusal(found, case, may_refuse)
                 return None
-        return self._builder.add(breaches)
+        return self._builder.add(breaches, case)
 
     def _inconsistent_refusal(
         self, case: Case, was_accepted: bool, earlier: str = ""
@@ -245,7 +245,8 @@ def breaches_of(found: Verdict, case: Case | None) -> list[Breach]:
         return []
     is_refusal = found.meaning in (Meaning.UNSUPPORTED, Meaning.LIMIT, Meaning.REJECTED)
     message = found.message if is_refusal else f"{found.message}\n{found.raised.traceback}"
-    return [Breach(found.outcome, found.rule, message.strip(), case)]
+    is_only_refused = found.rule in ("refusal.core", "refusal.declared") and found.is_refusal
+    return [Breach(found.outcome, found.rule, message.strip(), case, refused=is_only_refused)]
 
 
 def _is_large(plan: CasePlan) -> bool:

@@ -1,7 +1,7 @@
 """The options of a run, the same for pytest and for `collcheck run`, and reading them."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from collcheck.common.text import UsageError, choose
@@ -9,6 +9,7 @@ from collcheck.engine.target_selection import choose_targets
 from collcheck.engine.units import byte_count, duration, whole_number
 from collcheck.engine.user_code import with_user_subjects
 from collcheck.results.settings import Settings, Sweep
+from collcheck.spec.capabilities import CAPABILITIES
 from collcheck.spec.dtypes import DTYPE_SPELLINGS
 from collcheck.spec.ops import OP_SPELLINGS
 from collcheck.spec.tiers import MAX_RANKS, TIERS
@@ -42,6 +43,7 @@ OPTIONS = [
     Option("--resume", None, "Finish the run that --out holds.", "switch"),
     Option("--redact", None, "Store no host names, user names or paths.", "switch"),
     Option("--strict", None, "Fail on a known defect that is stale or has expired.", "switch"),
+    Option("--require", "NAME,NAME", "Exit with 1 unless these capabilities work.", "repeated"),
     Option("--no-known-defects", None, "Count known defects as new failures.", "switch"),
     Option("--explore", None, "Draw more examples, and other ones for each seed.", "switch"),
     Option("--object-gather", "MODULE:FUNCTION", "Also check this all-gather of objects."),
@@ -68,6 +70,7 @@ def read_settings(given: Mapping[str, Any], must_run: bool = True) -> Settings:
         case_timeout=duration(given.get("case_timeout") or "30", "--case-timeout", most_days=1),
         known_defects=not given.get("no_known_defects"),
         strict=bool(given.get("strict")),
+        require=required_capabilities(given.get("require") or ()),
         redact=bool(given.get("redact")),
         explore=bool(given.get("explore")),
     )
@@ -78,6 +81,11 @@ def read_settings(given: Mapping[str, Any], must_run: bool = True) -> Settings:
         if sizes is None:
             settings.ranks = {name: [max(usual)] for name, usual in settings.ranks.items()}
     return with_user_subjects(settings, given)
+
+
+def required_capabilities(lists: Iterable[str]) -> list[str]:
+    words = (word for text in lists for word in text.replace(",", " ").split() or [text])
+    return [*dict.fromkeys(choose(w, list(CAPABILITIES), "capability", "--require") for w in words)]
 
 
 def _sizes(text: str) -> list[int]:

@@ -8,6 +8,7 @@ from collcheck.engine.world import CellWorld, StopCell
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.settings import Settings
+from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
 from collcheck.spec.outcomes import Breach
 from collcheck.spec.rules import RULES
@@ -20,8 +21,8 @@ class _AllBreaches(ResultBuilder):
 
     found: list[Breach]
 
-    def add(self, breaches: Sequence[Breach]) -> list[Breach]:
-        added = super().add(breaches)
+    def add(self, breaches: Sequence[Breach], case: Case | None = None) -> list[Breach]:
+        added = super().add(breaches, case)
         self.found += added
         return added
 

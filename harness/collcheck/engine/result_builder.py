@@ -11,6 +11,7 @@ from collcheck.oracle.verdict import Verdict
 from collcheck.results.measurements import Measured
 from collcheck.results.messages import MESSAGE_LENGTH
 from collcheck.results.model import Result
+from collcheck.results.tallies import Tally, tally_of
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
 from collcheck.spec.collectives import is_core
@@ -35,6 +36,7 @@ class ResultBuilder:
         self._unrecognized: Counter[str] = Counter()
         self._untried: Counter[str] = Counter()
         self._breaches: dict[tuple[Outcome, str, str | None], Breach] = {}
+        self._tallies: Counter[Tally] = Counter()
         self._notes: dict[Outcome, str] = {}
         self._passed_over = 0
         self._first_passed_over = ""
@@ -59,15 +61,17 @@ class ResultBuilder:
             if defect.covers(self.cell, case) and defect.applies_to(self.environment)
         ]
 
-    def add(self, breaches: Sequence[Breach]) -> list[Breach]:
+    def add(self, breaches: Sequence[Breach], case: Case | None = None) -> list[Breach]:
         """Count one case, which passed if it broke no rule. Known breaches get their reasons."""
-        self.counts[worst(breach.outcome for breach in breaches) if breaches else "pass"] += 1
+        outcome = worst(breach.outcome for breach in breaches) if breaches else "pass"
+        self.counts[outcome] += 1
         breaches = [replace(breach, known=self._known_reason(breach)) for breach in breaches]
+        self._tally(case or (breaches[0].case if breaches else None), outcome, breaches)
         has_news = False
         for breach in breaches:
             key = breach.outcome, breach.rule, breach.known
             first = self._breaches.get(key)
-            self._breaches[key] = replace(first, count=first.count + 1) if first else breach
+            self._breaches[key] = _repeated(first, breach) if first else breach
             has_news = has_news or (not first and breach.known is None)
         if has_news:
             self.save()
@@ -92,7 +96,9 @@ class ResultBuilder:
         """Count one case that was cleanly refused. One that was expected to be decides nothing."""
         if not self._unless_one_passes and self._needs_a_pass(refusal, case):
             message = f"{refusal.message}\nNo case of the cell passed, and `supports` asks for one."
-            self._unless_one_passes = Breach("error", "refusal.declared", message, case)
+            breach = Breach("error", "refusal.declared", message, case, refused=True)
+            self._unless_one_passes = breach
+        self._tally(case, "unsupported")
         if is_expected:
             self._passed_over += 1
             self._first_passed_over = self._first_passed_over or refusal.message
@@ -104,6 +110,8 @@ class ResultBuilder:
             self.skip("unsupported", self._first_passed_over)
         if self._unless_one_passes and self._has_only_refused:
             self.counts -= {"unsupported": 1}
+            if case := self._unless_one_passes.case:
+                self._tallies[tally_of(case, self.cell.suite, "unsupported")] -= 1
             self.add([self._unless_one_passes])
         result = Result.planned(self._target.name, self.cell)
         result.counts, result.breaches = dict(self.counts), self.breaches
@@ -114,6 +122,8 @@ class ResultBuilder:
         result.calls = self.counts.total() - self.counts["not_run"]
         result.behaviours = self.behaviours
         result.curve, result.soak = self.measured.curve, self.measured.soak
+        result.pairs = self.measured.pairs
+        result.tallies = [replace(tally, cases=n) for tally, n in self._tallies.items() if n]
         result.cut_short = self.is_cut_short or not self.counts
         result.seconds = round(time.monotonic() - self._start, 4)
         result.message = self._notes.get(result.outcome, "" if self.counts else "checked nothing")
@@ -126,6 +136,10 @@ class ResultBuilder:
             if support.covers(self.cell, case) and support.applies_to(self.environment):
                 return "refusal.declared"
         return None
+
+    def _tally(self, case: Case | None, outcome: Outcome, breaches: Sequence[Breach] = ()) -> None:
+        if case:
+            self._tallies[tally_of(case, self.cell.suite, outcome, breaches)] += 1
 
     @property
     def _has_only_refused(self) -> bool:
@@ -143,3 +157,7 @@ class ResultBuilder:
             if defect.waives(self.cell, breach) and defect.applies_to(self.environment):
                 return defect.reason
         return None
+
+
+def _repeated(first: Breach, again: Breach) -> Breach:
+    return replace(first, count=first.count + 1, refused=first.refused and again.refused)

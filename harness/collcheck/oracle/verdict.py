@@ -45,6 +45,11 @@ class Verdict(NamedTuple):
     message: str = ""
     refusers: Sequence[int] = ()  # the ranks that raised, less those that only lost a peer
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the exception says "not supported", be that allowed here or not."""
+        return self.meaning in (*_NOT_BELIEVED_AFTER, Meaning.MISSING_API)
+
 
 # Of several ranks' exceptions, the earliest in this list decides. A rank may lose its peer only
 # because the peer refused, so that comes last.

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from collcheck.results.measurements import Soak
 from collcheck.results.model import Result
+from collcheck.results.tallies import summed
 from collcheck.spec.outcomes import INTERMITTENT, Breach, Outcome, worst_first
 
 _Kind = tuple[Outcome, str, str | None]
@@ -33,6 +34,8 @@ def merged(earlier: Result, later: Result) -> Result:
         soak=_soak(earlier.soak, later.soak),
         unrecognized=dict(Counter(earlier.unrecognized) + Counter(later.unrecognized)),
     )
+    if earlier.tallies:
+        result.tallies = summed([*earlier.tallies, *(later.tallies or ())])
     if earlier.passed_over:
         result.passed_over = earlier.passed_over + (later.passed_over or 0)
     result.outcome = result.outcome_of_cases

@@ -11,6 +11,7 @@ import msgspec
 
 from collcheck.common.text import UsageError
 from collcheck.results.attempts import merged
+from collcheck.results.capabilities import capabilities_by_target
 from collcheck.results.model import SCHEMA, Report, Result, Run, Verdict, Waiver
 from collcheck.spec.behaviours import MIXED
 from collcheck.spec.outcomes import FAILURES
@@ -118,6 +119,7 @@ def report_of(entries: Iterable[Entry]) -> Report:
         run=run,
         environment=environment,
         behaviours={name: _behaviours(name, listed) for name in environment},
+        capabilities=capabilities_by_target(listed, environment),
         waivers=waivers,
         results=listed,
     )

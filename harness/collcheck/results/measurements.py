@@ -46,6 +46,14 @@ class Point(msgspec.Struct):
     bus_bytes_per_second: float
 
 
+class Pair(msgspec.Struct):
+    """Messages from one rank to another."""
+
+    source: int
+    destination: int
+
+
 class Measured(msgspec.Struct):
     curve: list[Point] = []
+    pairs: list[Pair] = []
     soak: Soak | None = None

@@ -2,18 +2,21 @@
 
 import datetime
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from collcheck.results.measurements import Point, Soak
+from collcheck.results.measurements import Pair, Point, Soak
 from collcheck.results.settings import Settings
+from collcheck.results.tallies import Tally
 from collcheck.spec.cells import Cell
 from collcheck.spec.outcomes import FAILURES, Breach, Outcome, worst
 
 SCHEMA = 1
 Verdict = Literal["pass", "pass_with_known_defects", "fail", "incomplete"]
+Status = Literal["works", "defective", "missing", "not_checked"]
 WaiverStatus = Literal[
     "seen", "not_tried", "passes", "matches_nothing", "expired", "refused", "fails_otherwise",
     "escaped",
@@ -44,6 +47,7 @@ class Result(msgspec.Struct, kw_only=True):
     cut_short: bool = True  # left undone for a reason other than the machine's size
     seconds: float = 0
     curve: list[Point] = []
+    pairs: list[Pair] = []
     soak: Soak | None = None
     unrecognized: dict[str, int] = {}  # cases by message, for exceptions only taken for refusals
     untried: dict[str, int] = {}  # cases by reason; `counts` has them under not_run
@@ -52,6 +56,7 @@ class Result(msgspec.Struct, kw_only=True):
     passed_over: int | None = None
     suite_error: str = ""  # the traceback of an exception in collcheck's own code
     machine_error: str = ""  # the machine ran out of descriptors or disk
+    tallies: list[Tally] | None = None  # its cases by their own axes. None: they were not counted.
 
     @classmethod
     def planned(cls, target: str, cell: Cell) -> "Result":
@@ -108,6 +113,25 @@ class Waiver(msgspec.Struct, kw_only=True):
         return DOUBTS.get(self.status)
 
 
+class Blocker(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A call, or else a workload, that keeps a capability from working."""
+
+    outcome: Outcome
+    collective: str | None = None
+    dtype: str | None = None
+    op: str | None = None
+    form: str | None = None
+    method: str | None = None  # of torch's `Backend` class, which serves the call
+    cell: str | None = None
+    reason: str | None = None  # with which the cell was refused
+
+
+class Capability(msgspec.Struct):
+    status: Status
+    blocked_by: list[Blocker] = []
+    caveats: list[str] = []  # other defects that touch its calls
+
+
 class Run(msgspec.Struct, kw_only=True):
     """How and when the results came about."""
 
@@ -131,6 +155,7 @@ class Report(msgspec.Struct, kw_only=True):
     run: Run
     environment: dict[str, dict[str, Any]]  # by target
     behaviours: dict[str, dict[str, str]]  # by target
+    capabilities: dict[str, dict[str, Capability]] = {}  # by target and name
     waivers: list[Waiver] = []
     results: list[Result]
 
@@ -139,6 +164,20 @@ class Report(msgspec.Struct, kw_only=True):
         """These fail a strict run."""
         return [waiver for waiver in self.waivers if waiver.staleness]
 
+    def unmet(self, required: Sequence[str]) -> list[tuple[str, str, Status]]:
+        """Each target and capability that does not work, of these and those that it requires."""
+        return [
+            (target.name, name, status)
+            for target in self.run.settings.targets
+            for name in dict.fromkeys([*required, *target.requires])
+            if (status := self.status_of(target.name, name)) != "works"
+        ]
+
+    def status_of(self, target: str, capability: str) -> Status:
+        found = self.capabilities.get(target, {}).get(capability)
+        return found.status if found else "not_checked"
+
     @property
     def exit_status(self) -> int:
-        return {"fail": 1, "incomplete": 2}.get(self.verdict, 0)
+        otherwise = 1 if self.unmet(self.run.settings.require) else 0
+        return {"fail": 1, "incomplete": 2}.get(self.verdict, otherwise)

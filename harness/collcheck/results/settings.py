@@ -35,6 +35,7 @@ class Settings(msgspec.Struct, kw_only=True):
     case_timeout: float = 30
     known_defects: bool = True
     strict: bool = False
+    require: list[str] = []  # capabilities
     redact: bool = False
     explore: bool = False
     soak: float | None = None  # seconds

@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from collcheck.common.text import UsageError
+from collcheck.results.capabilities import capabilities_by_target
 from collcheck.results.folder import REPORT
 from collcheck.results.journal import JOURNAL, Began, Checked, Entry, Met, report_of
 from collcheck.results.model import SCHEMA, Report, Run
@@ -32,6 +33,8 @@ def load_report(path: Path) -> Report:
     _check_run(report.run, {result.target for result in report.results}, path)
     if not set(report.environment) == set(report.behaviours) == set(report.run.settings.ranks):
         raise UsageError(f"{path}: damaged: its parts name different targets")
+    if not report.capabilities:  # the first release stored none
+        report.capabilities = capabilities_by_target(report.results, report.environment)
     return report
 
 

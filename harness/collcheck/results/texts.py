@@ -16,6 +16,7 @@ _OWN_WORDS = {
     *("collectives", "dtypes", "ops", "layouts", "sides", "forms", "modes", "shapes", "groups"),
     *("cells", "libraries", "torch"),
     *("collcheck", "inherit", "cause_kind", "recurrence", "topology"),
+    *("tallies", "require", "requires"),
 }
 _COUNTS_BY_TEXT = ("unrecognized", "untried")
 

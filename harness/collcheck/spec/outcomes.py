@@ -55,3 +55,4 @@ class Breach(msgspec.Struct, frozen=True, omit_defaults=True):
     cause_kind: str | None = None  # one of CAUSE_KINDS; None if no explanation fits
     recurrence: str | None = None  # REPEATABLE, DEPENDENT or INTERMITTENT; None if not tried again
     unwritten: bool = False  # all that is wrong has the case's layout, and is as it was before
+    refused: bool = False  # the call was cleanly refused, where that is not allowed

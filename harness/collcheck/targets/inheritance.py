@@ -9,7 +9,7 @@ from collcheck.targets.target import Target
 INHERITABLE = ("supports", "known_defects", "behaviours")
 # These say which target it is, or are facts about one file.
 _NEVER = ("name", "description", "extends", "inherit", "device_files")
-_JOINED = ("imports", "python_path", "refusals", "supports", "known_defects")
+_JOINED = ("imports", "python_path", "refusals", "requires", "supports", "known_defects")
 _MERGED = ("env", "options", "behaviours")
 
 

@@ -37,6 +37,7 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     inherit: list[str] | None = None  # the tables that `extends` brings along
     elastic: bool = False  # a group goes on without a rank that it has lost
     refusals: list[str] = []  # regular expressions for the messages of clean refusals
+    requires: list[str] = []  # the capabilities without which a run exits with 1
     behaviours: dict[str, str] = {}
     supports: list[Support] = []
     known_defects: list[KnownDefect] = []

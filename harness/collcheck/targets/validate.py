@@ -9,6 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from collcheck.common.text import UsageError, choose
 from collcheck.spec.behaviours import BEHAVIOURS
+from collcheck.spec.capabilities import CAPABILITIES
 from collcheck.spec.cases import Side
 from collcheck.spec.collectives import COLLECTIVE_SPELLINGS
 from collcheck.spec.dtypes import DTYPE_SPELLINGS
@@ -34,6 +35,7 @@ _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
     "groups": ["world", "subgroup"],
     "outcome": FAILURES,
     "rule": list(RULES),
+    "requires": list(CAPABILITIES),
     "inherit": INHERITABLE,
 }
 _TABLE_LISTS: dict[str, type[msgspec.Struct]] = {"supports": Support, "known_defects": KnownDefect}
@@ -101,7 +103,8 @@ def _trimmed(value: Any) -> Any:
 
 def _value(key: str, value: Any, field_type: Any, place: str) -> Any:
     if key in _WORDS:
-        return [choose(str(word), _WORDS[key], key.removesuffix("s"), place) for word in value]
+        noun = "capability" if key == "requires" else key.removesuffix("s")
+        return [choose(str(word), _WORDS[key], noun, place) for word in value]
     if key in _TABLE_LISTS:
         return [
             validated(entry, f"{place}[{index}]", _TABLE_LISTS[key])
