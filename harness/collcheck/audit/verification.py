@@ -59,6 +59,16 @@ def caveats(overview: Overview) -> Iterator[str]:
         yield from _caveats_of(each)
 
 
+def core_warnings(overview: Overview) -> Iterator[str]:
+    """A run can be whole and consistent, and its backend of no use."""
+    for target in overview.targets:
+        core = target.uses.rows["core"]
+        if core.capability.status in ("defective", "missing"):
+            yield f"WARNING: core does not work on {target.name}. {core.note}"
+        elif core.capability.status == "not_checked":
+            yield f"WARNING: this run does not show that core works on {target.name}."
+
+
 def _caveats_of(target: TargetOverview) -> Iterator[str]:
     yield f"{target.name}: {target.refused}"
     for notice in target.notices:

@@ -27,6 +27,10 @@ def _suite(overview: Overview, target: TargetOverview) -> Element:
     for waiver in target.stale if overview.settings.strict else ():
         name = f"known defect {waiver.entry + 1} is up to date"
         cases.append(_error(target, name, "stale", f"{waiver.staleness}: {waiver.reason}"))
+    for owner, capability, status in overview.report.unmet(overview.settings.require):
+        if owner == target.name:
+            note = target.uses.rows[capability].note
+            cases.append(_error(target, f"{capability} works", "required", status, note))
     kinds = Counter(child.tag for case in cases for child in case)
     suite = Element(
         "testsuite",
@@ -40,6 +44,7 @@ def _suite(overview: Overview, target: TargetOverview) -> Element:
     )
     properties = SubElement(suite, "properties")
     facts = {"tier": overview.settings.tier, "seed": str(overview.settings.seed)}
+    facts |= {f"capability.{n}": row.capability.status for n, row in target.uses.rows.items()}
     for name, value in (facts | target.environment).items():
         if isinstance(value, str):
             SubElement(properties, "property", name=printable(name), value=printable(value))

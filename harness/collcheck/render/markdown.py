@@ -21,11 +21,29 @@ def markdown(overview: Overview) -> str:
         f"# collcheck: {overview.verdict.lower()}",
         markdown_text(f"{overview.grounds} ({overview.scope})"),
         *(markdown_text(f"Not covered: {limit}") for limit in overview.limits),
+        *_capabilities(overview.targets),
         *_differences(overview),
     ]
     for target in overview.targets:
         blocks += _target(overview, target)
     return "\n\n".join(blocks) + "\n"
+
+
+def _capabilities(targets: Sequence[TargetOverview]) -> Iterator[str]:
+    is_alone = len(targets) == 1
+    rows = [
+        [name, *(target.uses.rows[name].capability.status for target in targets)]
+        + ([row.note] if is_alone else [])
+        for name, row in targets[0].uses.rows.items()
+    ]
+    heads = ["Capability", *(target.name for target in targets)] + (["Notes"] if is_alone else [])
+    yield from _section("## Capabilities", heads, rows)
+    for target in targets:
+        of = "" if is_alone else f" on {markdown_text(target.name)}"
+        for kind, names in target.uses.collectives.items():
+            yield f"**{kind}{of}:** {markdown_text(', '.join(names) or 'none')}"
+        tasks = [[task.method, task.calls, ", ".join(task.blocks)] for task in target.uses.tasks]
+        yield from _section(f"### Next{of}", ["Backend method", "Calls", "Blocks"], tasks)
 
 
 def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:

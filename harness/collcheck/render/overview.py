@@ -1,11 +1,13 @@
 """What the terminal, Markdown and HTML all say about a run, worked out once."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from collcheck.render import notices
+from collcheck.render.capabilities import Uses
 from collcheck.render.notices import Notice
 from collcheck.render.text import counted
 from collcheck.results.axes import listing
@@ -35,6 +37,7 @@ class TargetOverview:
     findings: list[Finding]
     waivers: list[Waiver]
     settings: Settings
+    uses: Uses
 
     @property
     def name(self) -> str:
@@ -104,7 +107,8 @@ class TargetOverview:
 
     @property
     def has_broken_core(self) -> bool:
-        return any(notice.kind == "core" for notice in self.notices)
+        is_waived = any(notice.kind == "core" for notice in self.notices)
+        return is_waived or self.uses.rows["core"].capability.status in ("defective", "missing")
 
     @property
     def _defects_in_force(self) -> list[KnownDefect]:
@@ -128,17 +132,7 @@ class Overview:
     def __init__(self, report: Report) -> None:
         self.report = report
         self.settings = report.run.settings
-        self.targets = [
-            TargetOverview(
-                target,
-                report.environment.get(target.name, {}),
-                [result for result in report.results if result.target == target.name],
-                findings(report, target.name),
-                [waiver for waiver in report.waivers if waiver.target == target.name],
-                self.settings,
-            )
-            for target in self.settings.targets
-        ]
+        self.targets = [_target_overview(report, target) for target in self.settings.targets]
         self.contrasts = contrasts(report)
         self.behaviour_contrasts = behaviour_contrasts(report)
 
@@ -153,7 +147,7 @@ class Overview:
         known = sum(len(target.known_by_reason) for target in self.targets)
         failed = sum(result.is_new_failure for result in self.report.results)
         sentences = [self.incompleteness] if self.report.verdict == "incomplete" else []
-        sentences += self.warnings
+        sentences += [*self.warnings, *self.unmet(self.settings.require)]
         if new:
             sentences.append(f"{counted(new, 'new finding')} in {counted(failed, 'cell')}.")
         else:
@@ -173,6 +167,14 @@ class Overview:
         broken = [target.name for target in self.targets if target.has_broken_core]
         where = f" on {listing(broken)}" if broken and len(self.targets) > 1 else ""
         return [f"The core is broken{where}."] if broken else []
+
+    def unmet(self, required: Sequence[str]) -> list[str]:
+        """A sentence for each required capability that does not work."""
+        return [
+            f"{name} is required, and is {status.replace('_', ' ')}"
+            + (f" on {target}." if len(self.targets) > 1 else ".")
+            for target, name, status in self.report.unmet(required)
+        ]
 
     @property
     def _disturbances(self) -> list[str]:
@@ -209,6 +211,19 @@ class Overview:
         if self.settings.tier == "smoke":
             limits.append("what the standard tier adds to the smoke tier")
         return limits
+
+
+def _target_overview(report: Report, target: Target) -> TargetOverview:
+    results = [result for result in report.results if result.target == target.name]
+    return TargetOverview(
+        target,
+        report.environment.get(target.name, {}),
+        results,
+        findings(report, target.name),
+        [waiver for waiver in report.waivers if waiver.target == target.name],
+        report.run.settings,
+        Uses(report.capabilities.get(target.name, {}), results),
+    )
 
 
 def _why_not_run(result: Result) -> str:

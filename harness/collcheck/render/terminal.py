@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from collcheck.render.capability_table import capability_lines
 from collcheck.render.measurements import measurement_lines
 from collcheck.render.notices import Notice
 from collcheck.render.overview import Overview, TargetOverview
@@ -27,7 +28,7 @@ def summary(report: Report, folder: Path) -> str:
     overview = Overview(report)
     failing = [target for target in overview.targets if target.new]
     rows = _ROWS_BESIDE_FAILURES if failing else max(4 * _ROWS // len(overview.targets), 2)
-    lines: list[str] = []
+    lines = [*capability_lines(overview.targets), ""]
     for target in overview.targets:
         lines += _heading(target)
         lines += measurement_lines([r for r in report.results if r.target == target.name])
