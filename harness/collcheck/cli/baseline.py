@@ -41,7 +41,8 @@ def command(
     """Write or update a target's declarations and known defects from a run.
 
     The file is the one that the run was given. For a target that has only a name, it is
-    NAME.toml in this folder, which extends that target.
+    NAME.toml in this folder, which extends that target. A combination of variables gets such a
+    file too, since what holds for it need not hold for the others.
     """
     notes = {key: printable(value) for key, value in notes.items() if value}
     notes |= {"expires": _date(notes["expires"])} if "expires" in notes else {}
@@ -54,6 +55,7 @@ def command(
     declared = file.target()
     if (declared.backend, declared.device_type) != (stored.backend, stored.device_type):
         raise UsageError(f"{path} is for {declared.backend}, and the run is of {stored.backend}")
+    _check_same_combination(stored, declared, path)
     baseline = Baseline(report, stored.name, declared)
     if not any(result.calls for result in baseline.results):
         raise UsageError(f"{run}: the run checked no cell of {stored.name}")
@@ -72,6 +74,19 @@ def command(
         done.append("The run was cut short, so the file may lack some defects.")
     click.echo(printable("\n".join(done)))
     return 0
+
+
+def _check_same_combination(stored: Target, declared: Target, path: Path) -> None:
+    """One combination must not retire the defects of the others, or promise calls for them."""
+    chosen = stored.env_chosen if stored.is_combination else []
+    differing = [
+        n for n in chosen if n in stored.public_env and declared.env.get(n) != stored.env[n]
+    ]
+    if names := [*declared.env_lists, *differing]:
+        raise UsageError(
+            f"{path} also serves other values of {names[0]} than that of {stored.name};"
+            " name a new file with --out"
+        )
 
 
 def _revise(file: TargetFile, baseline: Baseline, declared: Target) -> Iterator[str]:
@@ -126,8 +141,12 @@ def _chosen(report: Report, word: str | None, is_file: bool) -> Target:
 
 
 def _usual_file(target: Target) -> Path:
-    if target.source.casefold() in map(str.casefold, target_names()):
+    if target.is_combination or target.source.casefold() in map(str.casefold, target_names()):
         return Path(re.sub(r"[^\w.+-]", "_", target.name) + ".toml")
+    return _source_file(target)
+
+
+def _source_file(target: Target) -> Path:
     # The run put the file's folder last on the path, which holds from any working folder.
     places = [Path(folder, Path(target.source).name) for folder in target.python_path[-1:]]
     for path in (*places, Path(target.source).expanduser()):
@@ -141,8 +160,16 @@ def _first_lines(target: Target, path: Path) -> str:
     if target.source.casefold() in map(str.casefold, target_names()):
         parent = target.source
     else:
-        parent = os.path.relpath(_usual_file(target), path.parent)
-    return tomlkit.dumps({"name": target.name, "extends": parent})
+        parent = os.path.relpath(_source_file(target), path.parent)
+    table: dict[str, Any] = {"name": target.name, "extends": parent}
+    if target.is_combination:
+        if secret := [name for name in target.env_chosen if name not in target.public_env]:
+            raise UsageError(
+                f"the run did not store the value of {secret[0]}; write {path} with `extends`"
+                " and that value in `env`, then run this again"
+            )
+        table["env"] = {name: target.env[name] for name in target.env_chosen}
+    return tomlkit.dumps(table)
 
 
 def _date(text: str) -> datetime.date:

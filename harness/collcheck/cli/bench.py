@@ -20,7 +20,7 @@ from collcheck.spec.collectives import COLLECTIVE_SPELLINGS
 @click.option("-w", "--warmup-iters", default="5", show_default=True, help="Calls before it.")
 @click.option("-d", "--datatype", default="float32", show_default=True)
 @click.option("-o", "--op", default="SUM", show_default=True)
-@run_options("target", "ranks", "seed", "case_timeout", "out", "overwrite", "redact")
+@run_options("target", "env", "ranks", "seed", "case_timeout", "out", "overwrite", "redact")
 @click.pass_context
 def command(context: click.Context, /, collectives: tuple[str, ...], **given: Any) -> int:
     """Measure latency and bandwidth, as nccl-tests defines them."""

@@ -7,7 +7,9 @@ from pathlib import Path
 import click
 import msgspec
 
+from collcheck.cli._options import run_options
 from collcheck.common.text import UsageError
+from collcheck.engine.combinations import Lists, combinations, read_env_options
 from collcheck.ranks.readiness import Readiness, readiness_of
 from collcheck.render.text import printable
 from collcheck.targets.load import load_target
@@ -19,15 +21,18 @@ _NOT_SHOWN = ("backend", "device", "host", "torch_commit", "caveat")
 @click.command("doctor")
 @click.argument("listed", metavar="[NAME|FILE]...", nargs=-1)
 @click.option("--target", multiple=True, metavar="NAME|FILE", help="Only this one; may repeat.")
+@run_options("env")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def command(listed: tuple[str, ...], target: tuple[str, ...], as_json: bool) -> int:
+def command(
+    listed: tuple[str, ...], target: tuple[str, ...], env: tuple[str, ...], as_json: bool
+) -> int:
     """Say which targets can run here, and why the others cannot.
 
     The exit status is 2 if a target that was named is not ready, or if none is.
     """
     named = [*listed, *target]
     findings = []
-    for found in _examined(named):
+    for found in _examined(named, read_env_options(env)):
         findings.append(found)
         if not as_json:
             click.echo(printable("\n".join(_lines(found))))
@@ -36,11 +41,13 @@ def command(listed: tuple[str, ...], target: tuple[str, ...], as_json: bool) -> 
     return 0 if (all if named else any)(found.ready for found in findings) else 2
 
 
-def _examined(named: list[str]) -> Iterator[Readiness]:
-    targets = [*map(load_target, dict.fromkeys(named))]
+def _examined(named: list[str], env: Lists) -> Iterator[Readiness]:
+    targets = [
+        each for name in dict.fromkeys(named) for each in combinations(load_target(name), env)
+    ]
     for name in [] if named else sorted(target_names(), key=lambda name: name != "gloo"):
         try:
-            targets.append(load_target(name))
+            targets += combinations(load_target(name), env)
         except UsageError as error:
             yield Readiness(name, problem=str(error))
     for target in targets:

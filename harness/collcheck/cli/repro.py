@@ -25,7 +25,7 @@ _SIGNATURE = b"# Written by `collcheck repro`."
 
 @click.command("repro")
 @click.argument("name", metavar="CELL")
-@run_options("target", "ranks", "tier", "seed", "case_timeout", "explore", *_SUBJECTS)
+@run_options("target", "env", "ranks", "tier", "seed", "case_timeout", "explore", *_SUBJECTS)
 @click.option("--rule", metavar="RULE", help="Which broken rule to show. Default: the worst.")
 @click.option("--out", metavar="FILE", help="The script. Default: repro_CELL.py.")
 def command(name: str, rule: str | None, out: str | None, **given: Any) -> int:

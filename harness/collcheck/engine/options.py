@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from collcheck.common.text import UsageError, choose
+from collcheck.engine.combinations import read_env_options
 from collcheck.engine.target_selection import choose_targets
 from collcheck.engine.units import byte_count, duration, whole_number
 from collcheck.engine.user_code import with_user_subjects
@@ -33,6 +34,13 @@ OPTIONS = [
         "What to qualify; may repeat. Default: the accelerator, else gloo.",
         "repeated",
     ),
+    Option(
+        "--env",
+        "NAME=A,B",
+        r"Set a variable in the ranks; may repeat. Each combination of the values runs as a"
+        r" target of its own. A comma inside a value is \,",
+        "repeated",
+    ),
     Option("--ranks", "N,N", "World sizes. Default: 1,2,3,4 and all devices; smoke: 3."),
     Option("--tier", "smoke|standard|full", "How much to cover. Default: standard."),
     Option("--select", "GLOB", "Only the cells whose id matches; may repeat.", "repeated"),
@@ -51,14 +59,17 @@ OPTIONS = [
     Option("--topology", "FILE", "Also check the task groups of this YAML file."),
     Option("--soak", "TIME", "Instead of the tier, stream checked calls for this long, as in 10m."),
     Option("--sweep", "B,E,F,N,W,DTYPE,OP", "Instead of the tier, what `collcheck bench` runs."),
+    Option("--pairs", None, "Instead of the tier, check and time every pair of ranks.", "switch"),
 ]
+_SWEEP_OF_PAIRS = "8,4M,2,20,5,float32,SUM"
 
 
 def read_settings(given: Mapping[str, Any], must_run: bool = True) -> Settings:
     """From the options' raw values, by name."""
     tier = choose(given.get("tier") or "standard", list(TIERS), "tier", "--tier")
     sizes = None if given.get("ranks") is None else _sizes(given["ranks"])
-    choice = choose_targets(given.get("target") or (), sizes, TIERS[tier], must_run)
+    env = read_env_options(given.get("env") or ())
+    choice = choose_targets(given.get("target") or (), env, sizes, TIERS[tier], must_run)
     usual_seed = secrets.randbelow(10**9) if given.get("explore") else 0
     settings = Settings(
         targets=choice.targets,
@@ -76,6 +87,11 @@ def read_settings(given: Mapping[str, Any], must_run: bool = True) -> Settings:
     )
     settings.soak = duration(given["soak"], "--soak", most_days=30) if given.get("soak") else None
     settings.sweep = _sweep(given["sweep"]) if given.get("sweep") else None
+    if given.get("pairs"):
+        if settings.soak:
+            raise UsageError("--pairs and --soak are runs of their own; give one of them")
+        settings.pairs, settings.sweep = True, settings.sweep or _sweep(_SWEEP_OF_PAIRS)
+        settings.select = settings.select or ["bench/pairs"]
     if settings.soak or settings.sweep:
         settings.select += ["soak"] if settings.soak else [] if settings.select else ["bench"]
         if sizes is None:

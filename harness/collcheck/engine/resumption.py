@@ -49,15 +49,16 @@ def resumed_settings(
     repeated = {}
     for field in Settings.__struct_fields__:
         option = _OPTION_OF.get(field, field)
-        if given.get(option) or (is_partial and field == "targets"):
+        if given.get(option) or (field == "targets" and (is_partial or given.get("env"))):
             _check_same(option, getattr(stored, field), getattr(comparable, field))
             repeated[field] = getattr(fresh, field)
     _check_facts("the library", run.libraries, provenance.libraries())
-    variables = provenance.variables(fresh)
+    resumed = msgspec.structs.replace(stored, **repeated)
+    variables = provenance.variables(resumed)
     if stored.redact:
         variables = {name: redactor.text(value) for name, value in variables.items()}
     _check_facts("the variable", _steering(run.variables), _steering(variables))
-    return msgspec.structs.replace(stored, **repeated)
+    return resumed
 
 
 def check_environment(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
@@ -82,8 +83,13 @@ def _check_same(option: str, stored: Any, fresh: Any) -> None:
             )
         return
     if (names := [target.name for target in stored]) != [target.name for target in fresh]:
-        raise UsageError(f"--resume: the target differs: the run is of {', '.join(names)}")
+        has_env = any(target.env_chosen for target in (*stored, *fresh))
+        raise UsageError(
+            f"--resume: the target differs: the run is of {', '.join(names)}"
+            + ("; give the same --target and --env" if has_env else "")
+        )
     for old, new in zip(stored, fresh, strict=True):
+        _check_facts(f"the target differs: in the `env` of {old.name},", old.env, new.env)
         for key in Target.__struct_fields__:
             if key != "source" and getattr(old, key) != getattr(new, key):
                 raise UsageError(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from collcheck.common.text import UsageError
 from collcheck.engine.catalogue import planned
+from collcheck.engine.combinations import Lists, combinations
 from collcheck.ranks.capacity import parallel_worlds
 from collcheck.ranks.launcher import UnavailableError
 from collcheck.ranks.probing import probe, with_remedy
@@ -28,17 +29,21 @@ class Choice(NamedTuple):
 
 
 def choose_targets(
-    named: Sequence[str], sizes: Sequence[int] | None, tier: Tier, must_run: bool = True
+    named: Sequence[str], env: Lists, sizes: Sequence[int] | None, tier: Tier, must_run: bool = True
 ) -> Choice:
     if named:
-        targets, why = _named(named, must_run), "named by --target"
+        targets, why = _named(named, env), "named by --target"
+        _count_devices(targets, must_run)
     else:
-        target, why = _default()
-        targets = [target]
+        targets, why = _default(env)
+        _count_devices(targets[1:], must_run)
+    earlier_notes = ""
     for target in targets:
         count = f"{target.devices} {target.device_type} device{'s' if target.devices != 1 else ''}"
-        if notes := ", ".join(filter(None, [count if target.devices else "", target.caveat])):
+        notes = ", ".join(filter(None, [count if target.devices else "", target.caveat]))
+        if notes and not (target.is_combination and notes == earlier_notes):
             why += f"; {target.name}: {notes}"
+        earlier_notes = notes
     ranks = {target.name: list(sizes or _default_sizes(target, tier)) for target in targets}
     return Choice(targets, why, ranks)
 
@@ -59,10 +64,16 @@ def parallel_workers(settings: Settings) -> int:
     return workers
 
 
-def _named(names: Sequence[str], must_run: bool) -> list[Target]:
-    targets = [load_target(name) for name in dict.fromkeys(names)]
+def _named(names: Sequence[str], env: Lists) -> list[Target]:
+    files = map(load_target, dict.fromkeys(names))
+    targets = [target for each in files for target in combinations(each, env)]
     if len({target.name for target in targets}) < len(targets):
         raise UsageError("--target: two targets have the same name; give one a `name` key")
+    return targets
+
+
+def _count_devices(targets: Sequence[Target], must_run: bool) -> None:
+    """For each combination, since a variable can hide devices or keep a library from loading."""
     for target in targets:
         try:
             if target.imports or target.leasing != "none":  # else it would have nothing to find
@@ -71,20 +82,21 @@ def _named(names: Sequence[str], must_run: bool) -> list[Target]:
             if must_run:
                 problem = with_remedy(error, target)
                 raise UsageError(f"target {target.name} is unavailable: {problem}") from None
-    return targets
 
 
-def _default() -> tuple[Target, str]:
+def _default(env: Lists) -> tuple[list[Target], str]:
+    """The combinations of the default target. The first of them has been probed."""
     problems = []
     for target, file in _with_hardware():
+        targets = combinations(target, env)
         try:
-            target.devices = probe(target)
+            targets[0].devices = probe(targets[0])
         except UnavailableError as error:
             problems.append(f"{file} is present, but {target.name} is unavailable: {error}")
         else:
-            return target, f"the default, since {file} is present"
+            return targets, f"the default, since {file} is present"
     reason = "; ".join([*problems, "see `collcheck doctor`"]) if problems else "no accelerator"
-    return load_target("gloo"), f"the default: {reason}"
+    return combinations(load_target("gloo"), env), f"the default: {reason}"
 
 
 def _with_hardware() -> Iterator[tuple[Target, str]]:

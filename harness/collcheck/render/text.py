@@ -26,7 +26,10 @@ def repro_command(result: Result, settings: Settings) -> str:
     elif settings.sweep:
         sweep = ",".join(map(str, msgspec.structs.astuple(settings.sweep)))
         words, sizes = ["run", "--sweep", sweep, "--select", result.id], [result.ranks]
-    words += ["--target", target.source or target.name, "--seed", str(settings.seed)]
+        words += ["--pairs"] if settings.pairs else []
+    words += ["--target", target.source or target.name]
+    words += [word for option in target.env_options for word in ("--env", option)]
+    words += ["--seed", str(settings.seed)]
     words += ["--tier", settings.tier] if settings.tier != "standard" else []
     # A cell's cases depend on the run's other world sizes.
     usual = TIERS[settings.tier].ranks if settings.tier in TIERS else ()

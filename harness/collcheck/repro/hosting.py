@@ -2,11 +2,13 @@
 
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from collcheck.common.text import UsageError
+from collcheck.engine.combinations import combinations, read_env_options
 from collcheck.engine.functions import run_function
 from collcheck.ranks.launcher import TooSmallError, UnavailableError
 from collcheck.ranks.postmortem import WorldLostError
@@ -16,13 +18,16 @@ from collcheck.render.text import printable
 from collcheck.targets.load import load_target
 
 
-def host(script: str, target: str, ranks: int, rounds: int, deadline: float) -> int:
-    """The script's exit status."""
+def host(
+    script: str, target: str, ranks: int, rounds: int, deadline: float, env: Sequence[str] = ()
+) -> int:
+    """The script's exit status. `env` holds values of --env."""
     source = Path(script).read_text(encoding="utf-8")
     try:
+        chosen = combinations(load_target(target), read_env_options(env))[0]
         with (
             tempfile.TemporaryDirectory() as folder,
-            closing(Supervisor(load_target(target), Path(folder), deadline)) as supervisor,
+            closing(Supervisor(chosen, Path(folder), deadline)) as supervisor,
         ):
             arguments = (source, rounds, str(Path(folder, "store")))
             seconds = deadline * (1 + rounds // 100)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from collcheck.common.withholding import WITHHELD, Secrets
 from collcheck.oracle.case_plan import CasePlan
 from collcheck.render.text import printable
 from collcheck.repro.body import body_of
@@ -75,12 +74,6 @@ def scripted_program(cell: Cell, breach: Breach, settings: Settings) -> Program 
     return Program(_BARRIER.format(call=call), cell.ranks)
 
 
-def _public_variables(target: Target) -> dict[str, str]:
-    """A script is made to be passed on, so it takes secrets from its own environment."""
-    shown = Secrets(target.env, target.options).withhold_values(target.env)
-    return {name: value for name, value in shown.items() if WITHHELD not in value}
-
-
 def script_of(
     program: Program, header: str, rule: str, target: Target, deadline: float, hosted: bool
 ) -> str:
@@ -98,7 +91,8 @@ def script_of(
         "target": target,
         "source": _source_of(target),
         "hosted": hosted,
-        "env": _ENVIRONMENT | sockets | _public_variables(target),
+        # A script is made to be passed on, so it takes secrets from its own environment.
+        "env": _ENVIRONMENT | sockets | target.public_env,
         "deadline": deadline,
         "start_deadline": max(target.start_timeout, 2 * deadline),
         "start_method": "fork" if target.launcher == "fork" else "spawn",
@@ -117,6 +111,7 @@ def rerun_script(header: str, cell: Cell, settings: Settings, options: Sequence[
     arguments = [
         f"--select={cell.id}",
         f"--target={_source_of(target)}",
+        *(f"--env={option}" for option in target.env_options),
         f"--ranks={','.join(map(str, sizes))}",
         f"--tier={settings.tier}",
         f"--seed={settings.seed}",

@@ -1,6 +1,7 @@
 """Finding a cell, seeing it fail, and finding the calls that it takes to fail in a fresh world."""
 
 import math
+import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -28,6 +29,9 @@ _LONGEST_SEQUENCE = 16
 def find_cell(name: str, given: Mapping[str, Any]) -> tuple[Settings, Cell, Check]:
     """A cell's cases depend on the run's other world sizes, so the default ones are tried first."""
     settings = read_settings(given)
+    if len({target.source for target in settings.targets}) == 1 and len(settings.targets) > 1:
+        example = shlex.join(f"--env={option}" for option in settings.targets[0].env_options)
+        raise UsageError(f"repro takes one combination of variables; choose it as in {example}")
     if len(settings.targets) > 1:
         raise UsageError("--target: repro takes one target")
     (sizes,), named = settings.ranks.values(), name.rstrip("/").rpartition("=")[2]

@@ -1,13 +1,14 @@
 """The facts that say how, where and with what a run was made."""
 
 import datetime
+import os
 import platform
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 
 import msgspec
 
-from collcheck.common.withholding import WITHHELD, steering_variables
+from collcheck.common.withholding import WITHHELD, Secrets, steering_variables
 from collcheck.results.settings import Settings
 from collcheck.results.texts import secrets_of
 
@@ -31,7 +32,20 @@ def libraries() -> dict[str, str]:
 
 
 def variables(settings: Settings) -> dict[str, str]:
-    return secrets_of(settings).withhold_values(steering_variables())
+    """Those of the shell that steer a well-known backend, or one of the run's targets."""
+    own = _own_variables(settings)
+    found = dict(sorted((steering_variables() | own).items()))
+    return Secrets(own).withhold_values(secrets_of(settings).withhold_values(found))
+
+
+def _own_variables(settings: Settings) -> dict[str, str]:
+    prefixes = tuple(prefix for target in settings.targets for prefix in target.prefixes)
+    # Bytes that are not UTF-8 would stop the JSON encoder.
+    return {
+        name.decode(errors="replace"): value.decode(errors="replace")
+        for name, value in os.environb.items()
+        if os.fsdecode(name).upper().startswith(prefixes)
+    }
 
 
 def storable(settings: Settings) -> Settings:

@@ -40,6 +40,7 @@ class Settings(msgspec.Struct, kw_only=True):
     explore: bool = False
     soak: float | None = None  # seconds
     sweep: Sweep | None = None
+    pairs: bool | None = None  # time each pair at the sweep's smallest and largest size
     object_gather: str | None = None
     ddp_wrapper: str | None = None
     topology: str | None = None  # the file's ratios and groups, as YAML

@@ -10,14 +10,20 @@ INHERITABLE = ("supports", "known_defects", "behaviours")
 # These say which target it is, or are facts about one file.
 _NEVER = ("name", "description", "extends", "inherit", "device_files")
 _JOINED = ("imports", "python_path", "refusals", "requires", "supports", "known_defects")
-_MERGED = ("env", "options", "behaviours")
+_MERGED = ("env", "env_lists", "options", "behaviours")
 
 
 def extended(parent: Target, own: dict[str, Any]) -> dict[str, Any]:
     """The parent's table with a child's laid over it. The child's types are already checked."""
     tables = own.get("inherit", INHERITABLE if _is_same_backend(parent, own) else ["supports"])
     left_behind = {*_NEVER, *(set(INHERITABLE) - set(tables))}
+    if own.get("backend", parent.backend) != parent.backend:
+        left_behind.add("env_prefixes")
     inherited = {k: v for k, v in msgspec.to_builtins(parent).items() if k not in left_behind}
+    # A variable of the child's replaces the parent's, whichever of the two is a list.
+    replaced = {*own.get("env", ()), *own.get("env_lists", ())}
+    for key in inherited.keys() & {"env", "env_lists"}:
+        inherited[key] = {k: v for k, v in inherited[key].items() if k not in replaced}
     table = inherited | own
     for key in inherited.keys() & own.keys():
         if key in _JOINED:

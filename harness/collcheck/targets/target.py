@@ -1,10 +1,12 @@
 """A target: a backend on a device, with its imports and declarations."""
 
 import os
+import re
 from typing import Annotated, Literal
 
 import msgspec
 
+from collcheck.common.withholding import WITHHELD, Secrets
 from collcheck.targets.declarations import KnownDefect, Support
 from collcheck.targets.torch_defects import TorchDefect
 
@@ -25,6 +27,10 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     caveat: str = ""  # shown wherever the target is, such as "not yet run on hardware"
     remedy: str = ""  # what to do when the target is unavailable
     env: dict[str, str] = {}
+    env_lists: dict[str, list[str]] = {}  # from a file's `env`; a run has a target for each choice
+    env_chosen: list[str] = []  # the variables in `env` that came from a list or from --env
+    is_combination: bool = False  # its name ends in the values that were chosen from lists
+    env_prefixes: list[str] | None = None  # see `prefixes`
     python_path: list[str] = []  # folders in which ranks also look for imports
     adapter: str = ""  # MODULE:CLASS, for the hooks that need code
     launcher: Literal["fork", "spawn", "threads", "mpirun"] = "fork"
@@ -47,6 +53,26 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     def defects(self) -> list[KnownDefect]:
         """The target's own defects, then those of torch."""
         return [*self.known_defects, *self.torch_defects]
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        """How the names of the backend's own variables begin, in capitals."""
+        if self.env_prefixes is not None:
+            return tuple(prefix.rstrip("*").upper() for prefix in self.env_prefixes)
+        backends = (part.rpartition(":")[2] for part in self.backend.split(","))  # as in cpu:gloo
+        return tuple(re.sub(r"\W", "_", name).upper() + "_" for name in backends if name)
+
+    @property
+    def public_env(self) -> dict[str, str]:
+        """The variables that hold no secret."""
+        shown = Secrets(self.env, self.options).withhold_values(self.env)
+        return {name: value for name, value in shown.items() if WITHHELD not in value}
+
+    @property
+    def env_options(self) -> list[str]:
+        """The values of --env that choose this combination again. Secrets come from the shell."""
+        escaped = {k: re.sub(r"[\\,]", r"\\\g<0>", v) for k, v in self.public_env.items()}
+        return [f"{name}={escaped[name]}" if name in escaped else name for name in self.env_chosen]
 
     @property
     def device_type(self) -> str:

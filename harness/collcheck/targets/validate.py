@@ -39,13 +39,15 @@ _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
     "inherit": INHERITABLE,
 }
 _TABLE_LISTS: dict[str, type[msgspec.Struct]] = {"supports": Support, "known_defects": KnownDefect}
-_NOT_KEYS = ("source", "torch_defects")  # facts about the run, not the file
+# Facts about the run, not the file.
+_NOT_KEYS = ("source", "torch_defects", "env_lists", "env_chosen", "is_combination")
 _NOT_EMPTY = ("name", "backend", "device", "extends", "reason", "outcome")
 _SHAPES = {
     "backend": (r"([!-~]*[a-z0-9_])?", "'mybackend'"),
     "device": (r"[a-z_]\w*(:(\d+|\{local_rank\}))?", "'cpu' or 'mydev:{local_rank}'"),
     "adapter": (r"([\w.]+[:.][\w.]+)?", "'my_module:MyAdapter'"),
     "imports": (r"\w+(\.\w+)*", "'my_package.my_module'"),
+    "env_prefixes": (r"[A-Za-z_]\w+\*?", "'MYBACKEND_'"),
     "visibility": (r"\w+", "'MYDEV_VISIBLE_DEVICES'"),
 }
 _TOML_TYPES = {"str": "text", "int": "a whole number", "float": "a number", "object": "a table"}
@@ -66,6 +68,9 @@ def validated(
         clean[key] = _value(key, _trimmed(value), fields[key], f"{place}: {key}")
         if key in _NOT_EMPTY and clean[key] in ("", []):
             raise UsageError(f"{place}: {key} is empty")
+    if isinstance(env := clean.get("env"), dict):
+        clean["env"] = {name: each for name, each in env.items() if isinstance(each, str)}
+        clean["env_lists"] = {name: each for name, each in env.items() if isinstance(each, list)}
     return clean
 
 
@@ -83,7 +88,7 @@ def converted(table: dict[str, Any], place: str) -> Target:
 def readings(typed: str) -> tuple[str, ...]:
     """The keys that a word may mean: hyphens do for underscores, the singular for the plural."""
     word = re.sub(r"[- ]", "_", typed.strip().casefold()).replace("behavior", "behaviour")
-    return word, f"{word}s", word.removesuffix("s")
+    return word, f"{word}s", f"{word}es", word.removesuffix("s")
 
 
 def _key(typed: str, keys: list[str], place: str) -> str:
@@ -114,7 +119,9 @@ def _value(key: str, value: Any, field_type: Any, place: str) -> Any:
         ]
     if key == "behaviours" and isinstance(value, dict):
         return dict(_behaviour(name, choice, place) for name, choice in value.items())
-    if key in ("env", "options") and isinstance(value, dict):
+    if key == "env" and isinstance(value, dict):
+        return {name: _variable_or_list(name, each, place) for name, each in value.items()}
+    if key == "options" and isinstance(value, dict):
         return {name: _variable(name, text, place) for name, text in value.items()}
     if key in ("launcher", "leases"):
         choices = get_args(get_args(field_type)[0]) or get_args(field_type)
@@ -128,6 +135,16 @@ def _value(key: str, value: Any, field_type: Any, place: str) -> Any:
     if key in _SHAPES:
         _check_shape(value if isinstance(value, list) else [value], *_SHAPES[key], place)
     return value
+
+
+def _variable_or_list(name: str, value: Any, place: str) -> str | list[str]:
+    listed = value if isinstance(value, list) else [value]
+    texts = [_variable(name, each, place) for each in listed]
+    if not texts:
+        raise UsageError(f"{place}: {name}: the list is empty")
+    if len(set(texts)) < len(texts):
+        raise UsageError(f"{place}: {name} lists a value twice")
+    return texts if len(texts) > 1 else texts[0]
 
 
 def _variable(name: str, value: Any, place: str) -> str:
