@@ -79,6 +79,9 @@ class Launcher:
         self._target, self._group_timeout = target, group_timeout
         self._logs = logs / re.sub(r"[^\w.+-]|^\.", "_", target.name)
         self._environment = interfaces | _ENVIRONMENT | target.env
+        # NCCL may also choose its transport by the interface, so the user's choice is kept.
+        if os.environ.get("NCCL_SOCKET_IFNAME") and "NCCL_SOCKET_IFNAME" not in target.env:
+            self._environment.pop("NCCL_SOCKET_IFNAME", None)
         self._worlds = 0
         self._loaded: set[str] = set()
 
@@ -100,7 +103,8 @@ class Launcher:
 
     def launch(self, size: int, placement: RankPlacement | None = None) -> socket.socket:
         """Start the ranks, or only that of `placement`. Returns the socket that they connect to."""
-        self.preload("collcheck.worker.steps")
+        for module in ("collcheck.worker.steps", *self._target.options.get("preload", "").split()):
+            self.preload(module)
         self._worlds += 1
         folder = self._server.folder / str(self._worlds)
         with machine_errors("cannot start the ranks"), ExitStack() as on_failure:
