@@ -90,6 +90,8 @@ def poll(handles: list[Any], tensors: Tensors, timeout: float) -> str | None:
         time.sleep(0.0002)
     if not all(map(is_completed, handles)):
         return "is_completed() was True, and then False again"
+    # On a device, a future is done once its work is queued, and only wait() orders the streams.
+    wait([handle for handle in handles if isinstance(handle, torch.Future)])
     results = {name: writable(tensor).clone() for name, tensor in tensors.items()}
     wait(handles)
     for name, result in results.items():
