@@ -103,6 +103,15 @@ OBJECTS: list[Row] = [
     give(lengths_at_1_mib=PerTier(1, 4, 4, other_sizes=(1, 1, 1))),
 ]
 DDP: list[Row] = [MAIN_SIZE, take(ALL_TIERS, variant="plain"), take(FULL)]
+PLAIN_WORKLOAD = take(ALL_TIERS, main_size, variant="plain")
+WORKLOAD: list[Row] = [
+    PLAIN_WORKLOAD,
+    MAIN_SIZE_FROM_STANDARD,
+    take(FROM_STANDARD, variant="plain"),
+    take(FULL),
+]
+# A mesh has two real dimensions only from four ranks on.
+WORKLOAD_WITH_MESH: list[Row] = [*WORKLOAD, take(FROM_STANDARD, size_for_groups, variant="mesh_2d")]
 
 TABLE: dict[str, list[Row]] = {
     "*": [take(ALL_TIERS)],  # for a check that is not listed below
@@ -438,4 +447,16 @@ TABLE: dict[str, list[Row]] = {
     "user/ddp_wrapper": DDP,
     "training/data_parallel": [MAIN_SIZE],
     "training/sync_batch_norm": [MAIN_SIZE],
+    "workloads/hsdp": [
+        PLAIN_WORKLOAD,
+        take(FROM_STANDARD, size_for_groups),
+        take(FULL),
+    ],
+    "workloads/dtensor": WORKLOAD_WITH_MESH,
+    "workloads/checkpoint": WORKLOAD_WITH_MESH,
+    "workloads/compile": [
+        take(FROM_STANDARD, main_size, variant=["plain", "all_to_all"]),
+        take(FULL, main_size),
+    ],
+    "workloads/*": WORKLOAD,
 }

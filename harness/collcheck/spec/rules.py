@@ -183,6 +183,42 @@ RULES = {
         " an unsharded step.",
         "The `reduce_scatter` and `all_gather` docstrings",
     ),
+    "workload.training": Rule(
+        "Under DDP with any of torch's hooks, ZeRO, FSDP2 and HSDP, outputs, gradients and updated"
+        " parameters are those of one process.",
+        "The docstrings of the hooks, `ZeroRedundancyOptimizer` and `fully_shard`",
+    ),
+    "workload.dtensor": Rule(
+        "A DTensor stands for the same whole tensor after it is distributed or redistributed.",
+        "The `distribute_tensor` and `DTensor.redistribute` docstrings",
+    ),
+    "workload.tensor_parallel": Rule(
+        "Tensor, sequence and loss parallelism give the outputs and gradients of the whole model.",
+        "The `parallelize_module` and `loss_parallel` docstrings",
+    ),
+    "workload.pipeline": Rule(
+        "A pipeline schedule gives the output and gradients of the whole model.",
+        "The docstrings of `torch.distributed.pipelining`",
+    ),
+    "workload.moe": Rule(
+        "Tokens and their gradients reach their expert and return, also if an expert gets none.",
+        "The `all_to_all_single` docstring",
+    ),
+    "workload.checkpoint": Rule(
+        "A distributed checkpoint loads the values that were saved, with any sharding.",
+        "The `save` and `load` docstrings of `torch.distributed.checkpoint`",
+    ),
+    "workload.autograd": Rule(
+        "A differentiable collective gives its result, and the gradient that torch defines for it.",
+        "The backward functions in `torch.distributed.nn` and of the functional collectives",
+    ),
+    "workload.compile": Rule(
+        "Functional collectives give the same results and gradients under `torch.compile`.", _POLICY
+    ),
+    "workload.graph": Rule(
+        "Each replay of a captured collective works on the data that its input then holds.",
+        "The `torch.cuda.CUDAGraph` docstring",
+    ),
     "user.runs": Rule(
         "A user's helper or wrapper does not raise where the plain equivalent works.", _POLICY
     ),

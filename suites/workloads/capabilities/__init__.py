@@ -1,0 +1,1 @@
+"""torch's own kinds of parallelism, on whole numbers so that NumPy gives the exact results."""
