@@ -2,6 +2,7 @@
 
 import os
 import socket
+import subprocess
 import sys
 
 import psutil
@@ -130,11 +131,35 @@ def test_torchrun_is_read_in_preference_to_the_srun_that_started_it():
         {"RANK": "0", "WORLD_SIZE": "2"},
         BATCH_SCRIPT,
         BATCH_SCRIPT | {"SLURM_STEP_NUM_TASKS": "1"},
-        BATCH_SCRIPT | {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PTY_PORT": "4000"},
     ],
 )
 def test_a_process_on_its_own_is_in_no_job(env):
     assert find_job(env) is None
+
+
+@pytest.mark.parametrize(
+    ("start", "is_a_job"),
+    [
+        ("pass", True),  # a task of `srun`, started from the interactive shell
+        ("take_a_terminal()", False),  # a command in that shell
+        ("take_a_terminal(); os.environ['SLURM_TASK_PID'] = str(os.getpid())", True),
+    ],
+)
+def test_only_the_shell_of_srun_pty_is_on_its_own(start, is_a_job):
+    step = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_PTY_PORT": "4000", "SLURM_STEP_NODELIST": "n1"}
+    step |= dict.fromkeys(["SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID"], "0")
+    step |= {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "1"}
+    code = f"""
+import fcntl, os, termios
+from collcheck.ranks.cluster.job import find_job
+def take_a_terminal():
+    fcntl.ioctl(os.openpty()[1], termios.TIOCSCTTY, 0)
+{start}
+print(find_job(os.environ) is not None)
+"""
+    command = [sys.executable, "-c", code]
+    found = subprocess.check_output(command, env=os.environ | step, start_new_session=True)
+    assert found.decode().strip() == str(is_a_job)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def find_job(env: Mapping[str, str]) -> Job | None:
     """None for a process that is on its own, as is a batch script's or an interactive shell's."""
     if "TORCHELASTIC_RUN_ID" in env:  # looked for first, since srun often starts torchrun
         launcher, variables = "torchrun", ("WORLD_SIZE", "RANK", "GROUP_RANK", "LOCAL_RANK")
-    elif "SLURM_STEP_NUM_TASKS" in env and "SLURM_PTY_PORT" not in env:
+    elif "SLURM_STEP_NUM_TASKS" in env and not _is_under_a_shell(env):
         launcher = "srun"
         variables = ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID")
     else:
@@ -61,6 +61,23 @@ def find_job(env: Mapping[str, str]) -> Job | None:
         join_timeout=_seconds(env, "COLLCHECK_JOIN_TIMEOUT", 120),
         host_timeout=_seconds(env, "COLLCHECK_HOST_TIMEOUT", 30),
     )
+
+
+def _is_under_a_shell(env: Mapping[str, str]) -> bool:
+    """Whether this is a command in the shell of `srun --pty`, which only task 0 runs.
+
+    The tasks of a further `srun` inherit the shell's variables, but not its terminal.
+    """
+    is_the_task = env.get("SLURM_TASK_PID") == str(os.getpid())
+    return "SLURM_PTY_PORT" in env and not is_the_task and _has_a_terminal()
+
+
+def _has_a_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
 
 
 def forget_launcher() -> None:
