@@ -57,3 +57,18 @@ def test_the_workflow_runs_the_matrix_of_tox():
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
 def test_the_workflow_passes_actionlint():
     subprocess.run(["actionlint", WORKFLOW], check=True)
+
+
+@pytest.mark.parametrize(
+    ("setup", "printed"),
+    [("./vendor.sh", "set by the vendor"), ("missing.sh", "cannot read missing.sh")],
+)
+def test_the_hardware_job_sources_the_vendors_script(tmp_path, setup, printed):
+    steps = yaml.safe_load(WORKFLOW.read_text())["jobs"]["hardware"]["steps"]
+    (script,) = (step["run"] for step in steps if "nightly.py" in step.get("run", ""))
+    (tmp_path / "vendor.sh").write_text("false\nexport VENDOR='set by the vendor'\n")
+    (tmp_path / "python").write_text('#!/bin/sh\necho "$VENDOR"\n')
+    (tmp_path / "python").chmod(0o755)
+    env = os.environ | {"SETUP": setup, "PYTHON": "./python"}
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True)
+    assert printed in done.stdout.decode()

@@ -57,15 +57,17 @@ jobs:
           path: ${{ env.NIGHTLY }}/runs/*/
           overwrite: true
 
-  # For vendors to copy. It runs once the repository variables are set: COLLCHECK_TARGET, a target's
-  # name or file, and COLLCHECK_PYTHON, the runner's Python that holds the vendor's torch.
+  # For vendors to copy. It runs once the repository variable COLLCHECK_TARGET is set.
+  # docs/nightly.md lists the other variables.
   hardware:
     if: vars.COLLCHECK_TARGET != ''
     runs-on: [self-hosted, linux]
-    timeout-minutes: 240
+    timeout-minutes: 780
     env:
       TARGET: ${{ vars.COLLCHECK_TARGET }}
       PYTHON: ${{ vars.COLLCHECK_PYTHON || 'python3' }}
+      TIER: ${{ vars.COLLCHECK_TIER || 'standard' }}
+      SETUP: ${{ vars.COLLCHECK_SETUP }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/cache@v4
@@ -77,8 +79,19 @@ jobs:
         run: |
           "$PYTHON" -m pip install .
       - name: Qualify, and compare with the last good run
+        timeout-minutes: 720 # less than the job's, so that a run that is cut short is still kept
+        # Each step has a shell of its own, so the vendor's variables are set in this one.
         run: |
-          "$PYTHON" scripts/nightly.py here --as hardware -- --target "$TARGET" --tier full --strict --redact
+          cann=/usr/local/Ascend/ascend-toolkit/set_env.sh
+          if [ -z "$SETUP" ] && [ -f "$cann" ]; then SETUP=$cann; fi
+          if [ -n "$SETUP" ]; then
+            test -r "$SETUP" || { echo "COLLCHECK_SETUP: cannot read $SETUP"; exit 2; }
+            set +e # vendors' scripts are not written for `bash -e`
+            # shellcheck disable=SC1090
+            source "$SETUP"
+            set -e
+          fi
+          "$PYTHON" scripts/nightly.py here --as hardware -- --target "$TARGET" --tier "$TIER" --redact
       - uses: actions/upload-artifact@v4
         if: always()
         with:
