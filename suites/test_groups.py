@@ -121,21 +121,26 @@ def test_sizes_and_senders_in_a_group(world: CellWorld, cell: Cell) -> None:
 
 @cells("groups/together", min_ranks=2, kind=["disjoint", "overlapping"], collective=ENTRY_POINTS)
 def test_groups_at_work_at_the_same_time(world: CellWorld, cell: Cell) -> None:
-    """Each rank starts its calls in all its groups, and in the world, before it waits for any."""
+    """Each rank starts its calls in all its groups, and in the world, before it waits for any.
+
+    torch forbids that on some backends. Their targets say so, and overlapping groups take turns.
+    """
     is_disjoint = cell["kind"] == "disjoint"
     groups = interleaved(cell.ranks) if is_disjoint else [*distinct_groups(cell.ranks), None]
     # A call that one group refuses would leave the others' waiting.
     world.check(case for members in groups for case in cell.cases(group=members, mode="async"))
     if world.has_outcome("unsupported") or world.has_outcome("error"):
         return
+    takes_turns = not is_disjoint and world.target.options.get("groups") == "one_at_a_time"
     for draw in range(cell.budget.rounds):
         # One shape for all, so that data that strays into another group fits there.
         shape = cell.sample(SMALL_SHAPES, salt=str(draw))
-        world.check(
-            case
-            for members in groups * 2
-            for case in cell.cases(group=members, mode="in_flight", shape=shape, draw=draw)
-        )
+        for together in [[members] for members in groups] if takes_turns else [groups]:
+            world.check(
+                case
+                for members in together * 2
+                for case in cell.cases(group=members, mode="in_flight", shape=shape, draw=draw)
+            )
 
 
 @cells("groups/first", min_ranks=3, collective=ENTRY_POINTS)

@@ -3,6 +3,8 @@
 import os
 import time
 
+import torch
+
 from . import host, streams
 
 _MEMORY = 64 << 30
@@ -72,6 +74,9 @@ class Device:
 
     def mem_get_info(self, device=None):
         return _MEMORY - sum(each.bytes for each in self.communicators), _MEMORY
+
+    def get_amp_supported_dtype(self):
+        return [torch.float16, torch.bfloat16]
 
     def is_initialized(self):
         return True

@@ -1,6 +1,8 @@
 """NVIDIA's and AMD's GPUs, which torch both calls `cuda`. Not yet run on AMD's."""
 
+import os
 import re
+import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,3 +30,13 @@ class CudaAdapter(Adapter):
                 if version := re.search(r"\b\d+\.\d+[.\d]*", Path(file).read_text()):
                     found["driver"] = version[0]
         return found
+
+
+class SharedGpuAdapter(CudaAdapter):
+    """Several NCCL ranks on one GPU. Written from NCCL's source, and untried."""
+
+    def select_device(self) -> torch.device:
+        # NCCL refuses a shared GPU only on one host. From 2.30 the variable lifts that too.
+        if os.environ.get("NCCL_MULTI_RANK_GPU_ENABLE", "0") == "0":
+            os.environ["NCCL_HOSTID"] = f"{socket.gethostname()}-rank{self.assignment.rank}"
+        return super().select_device()

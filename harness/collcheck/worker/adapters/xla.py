@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib import metadata
 from typing import Any
 
@@ -15,6 +15,7 @@ import torch_xla.runtime as xr
 from collcheck.targets.target import Target
 from collcheck.worker.adapter import Adapter, keeping_order
 from collcheck.worker.adapters import xla_cpu
+from collcheck.worker.adapters.thread_worlds import own_world
 
 _CPU_DEVICES = 64  # XLA:CPU makes as many as it is asked for
 
@@ -31,8 +32,11 @@ def start_ranks(size: int, serve: Callable[[int], None]) -> None:
 
 
 def _serve_if_wanted(rank: int, size: int, serve: Callable[[int], None]) -> None:
+    # On TPU v2 and v3, a process has two devices and a thread for each.
+    shares_its_process = len(xm.get_xla_supported_devices()) > 1
     if rank < size:
-        serve(rank)
+        with own_world() if shares_its_process else nullcontext():
+            serve(rank)
 
 
 def mesh_around(members: Sequence[int], size: int) -> list[list[int]]:

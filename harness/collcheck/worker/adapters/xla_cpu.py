@@ -1,4 +1,4 @@
-"""Ranks on XLA:CPU. Every private call into torch and torch_xla that they need is here.
+"""Ranks on XLA:CPU. Every private call into torch_xla that they need is here.
 
 XLA:CPU's collectives join devices of one process only, so the ranks are threads. They meet
 only if they run the same compiled program, so one must compile it and the others find it cached.
@@ -14,6 +14,8 @@ from typing import Any
 import torch
 import torch_xla
 import torch_xla.core.xla_model as xm
+
+from collcheck.worker.adapters.thread_worlds import own_world
 
 RELEASES = ("2.9.",)  # on which the private calls are known to work
 # Nearly every case compiles a graph, and runs it once.
@@ -33,7 +35,6 @@ def run_threads(size: int, serve: Callable[[int], None]) -> None:
         )
     # A collective holds one of the pool's threads for each rank.
     os.environ["XLA_THREAD_POOL_SIZE"] = str(max(16, 4 * size))
-    _give_each_thread_a_world()
     _compile_in_turns()
     # A 0-dim input of 0 or 1 would be built into the graph, and so differ between the ranks.
     torch_xla._XLAC._set_xla_handle_special_scalars(False)
@@ -46,7 +47,7 @@ def run_threads(size: int, serve: Callable[[int], None]) -> None:
     def become(rank: int) -> None:
         # A rank without a live tensor would sync on device 0, and wait for that rank's collective.
         _thread.anchor = torch.zeros(1).to(torch_xla.device(rank))
-        with torch.autograd.set_multithreading_enabled(False):
+        with own_world():
             serve(rank)
 
     threads = [threading.Thread(target=become, args=[rank]) for rank in range(size)]
@@ -79,13 +80,6 @@ def _collective(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     result = stock(*args, **kwargs)
     torch_xla.sync()
     return result
-
-
-def _give_each_thread_a_world() -> None:
-    from torch.testing._internal.distributed.multi_threaded_pg import _install_threaded_pg
-
-    _install_threaded_pg()
-    torch._C._distributed_c10d._set_thread_isolation_mode(True)  # type: ignore[attr-defined]
 
 
 def _compile_in_turns() -> None:

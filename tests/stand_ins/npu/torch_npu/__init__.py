@@ -12,8 +12,8 @@ Modelled on purpose, besides the streams and communicators of `streamed`:
   operation raises, and all later ones silently do nothing. TASK_QUEUE_ENABLE=0 raises at once.
 - A device whose process was killed gives EJ0001 in the next process's first collective.
 - AVG and PREMUL_SUM are done in place around a SUM, and a tensor as the factor counts as 0.
-- Channels-last tensors, the output of `reduce_scatter_single`, and the tensors of coalesced calls
-  and of the older `batch_isend_irecv` are used in storage order.
+- Channels-last tensors, the list of `scatter`, the output of `reduce_scatter_single`, and the
+  tensors of coalesced calls and of the older `batch_isend_irecv` are used in storage order.
 - `gather`, `gather_object` and `batch_isend_irecv` are replaced. The newer batch (A2 and A3, from
   CANN 9) leaves its block open when it refuses a message.
 

@@ -88,7 +88,7 @@ class HcclGroup(StreamGroup):
             return call.tensors
         if call.entry == "all_gather":
             return call.tensors
-        return call.inputs if call.entry in ("scatter", "reduce_scatter") else []
+        return call.inputs if call.entry == "reduce_scatter" else []
 
     def _call(self, entry, inputs, outputs, opts):
         call = super()._call(entry, inputs, outputs, opts)
@@ -97,6 +97,9 @@ class HcclGroup(StreamGroup):
         return call
 
     def prepared(self, call):
+        if call.entry == "scatter":  # into one buffer, with the strides of the first entry
+            inputs = [torch.empty_like(call.inputs[0].host).copy_(t.host) for t in call.inputs]
+            return replace(call, inputs=inputs)
         # The list of reduce_scatter is copied before it is scaled.
         if call.op != "PREMUL_SUM" or call.entry == "reduce_scatter":
             return call
@@ -147,7 +150,9 @@ def _check_layouts(call):
     }.get(call.entry, (call.tensors, []))
     if not all(map(is_dense, dense)):
         raise RuntimeError(f"Tensors must be non-overlapping and dense{_BAD_TYPE}")
-    if not all(map(is_contiguous, contiguous)):
+    # The buffer for the list of reduce_scatter gets its first entry's strides, and is checked too.
+    is_bad_buffer = call.entry == "reduce_scatter" and not call.inputs[0].is_contiguous()
+    if is_bad_buffer or not all(map(is_contiguous, contiguous)):
         raise RuntimeError(f"Tensors must be contiguous{_BAD_TYPE}")
     if call.entry == "all_to_all_single" and not all(tensor.dim() for tensor in call.tensors):
         raise RuntimeError(f"0-dim tensors are not supported in alltoall{_UNSUPPORTED}")
