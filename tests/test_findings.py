@@ -4,11 +4,13 @@ from itertools import product
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from collcheck.render.terminal import summary
 from collcheck.results.findings import findings
 from collcheck.results.model import Report, Result, Run
 from collcheck.results.settings import Settings
+from collcheck.results.tallies import tally_of
 from collcheck.results.target_differences import behaviour_contrasts, contrasts
 from collcheck.spec.cases import Case
 from collcheck.spec.outcomes import Breach
@@ -34,6 +36,7 @@ def results_of(backend, target):
             result.outcome = result.breaches[0].outcome if result.breaches else "pass"
             result.known = bool(result.breaches) and all(b.known for b in result.breaches)
             result.counts, result.cut_short = {result.outcome: 1}, False
+            result.tallies = [tally_of(case, "suite", result.outcome, result.breaches)]
             yield result
 
 
@@ -63,15 +66,15 @@ def wrong(case, rule=None, **details):
     [
         (
             lambda c, n: c.layout == "step" and c.collective in ("reduce", "all_reduce"),
-            "all_reduce and reduce; every dtype; every op; step layout; on outputs",
+            "all_reduce and reduce; every dtype tried; every op tried; step layout; on outputs",
         ),
         (
             lambda c, n: "float" in c.dtype and c.op == "AVG" and n == 3,
-            "all_reduce, reduce and reduce_scatter; every float dtype; AVG; 3 ranks",
+            "all_reduce, reduce and reduce_scatter; every float dtype tried; AVG; 3 ranks",
         ),
         (
             lambda c, n: c.collective == "broadcast" and c.dtype != "bool",
-            "broadcast; every dtype but bool",
+            "broadcast; every dtype tried but bool",
         ),
     ],
 )
@@ -104,7 +107,7 @@ def test_a_cause_is_claimed_only_where_it_was_shown():
     assert finding.example[1].cause_kind == "narrower_type"
 
 
-def test_separate_defects_stay_apart_and_the_worst_comes_first():
+def test_separate_defects_stay_apart_and_new_ones_come_first():
     def backend(case, ranks):
         if case.collective == "broadcast":
             outcome, rule = ("crash", "call.survives") if ranks == 2 else ("hang", "call.returns")
@@ -119,10 +122,67 @@ def test_separate_defects_stay_apart_and_the_worst_comes_first():
         return (case.dtype, case.op) == ("bool", "SUM") and wrong(case)
 
     assert [(f.outcome, len(f.cells), f.known) for f in found(backend)] == [
-        ("hang", 16, None),
-        *(("wrong", cells, None) for cells in (30, 24, 6, 6)),
-        *(("error", cells, None) for cells in (24, 6)),
+        *(("hang", 16, None), ("error", 24, None)),  # in the core
+        *(("wrong", 24, None), ("wrong", 6, None), ("error", 6, None)),  # float64 and int32
+        *(("wrong", 30, None), ("wrong", 6, None)),  # strides and bool
         ("crash", 16, "Listed."),
+    ]
+
+
+def reach(finding, axis):
+    return next(each for each in finding.reaches if each.axis == axis)
+
+
+def test_what_was_not_tried_is_not_called_unaffected():
+    report = report_of(made_up=lambda c, n: c.layout == "step" and c.dtype != "bool" and wrong(c))
+    # These dtypes pass in other cells, and never meet a strided tensor.
+    report.results = [
+        r for r in report.results if r.layout != "step" or r.dtype not in ("int8", "int32")
+    ]
+    (finding,) = findings(report, "made_up")
+    dtypes = reach(finding, "dtype")
+    assert dtypes.unaffected == {"bool"}
+    assert {"int8", "int32", "complex64"} <= dtypes.untried
+    assert "; every dtype tried but bool; " in finding.axes
+
+
+def test_a_world_size_that_was_not_tried_is_not_ruled_out():
+    report = report_of(made_up=lambda c, n: c.layout == "step" and wrong(c))
+    report.results = [r for r in report.results if r.layout != "step" or r.ranks == 3]
+    (finding,) = findings(report, "made_up")
+    assert reach(finding, "ranks").untried == {"2"}
+    assert "ranks" not in finding.axes
+
+
+def test_a_cell_that_mixes_dtypes_counts_with_all_its_failing_cases():
+    report = report_of(made_up=lambda c, n: [])
+    cases = [Case("broadcast", dtype, shape=()) for dtype in ("int8", "int64", "float32")]
+    breaches = wrong(cases[0])
+    mixed = Result(
+        target="made_up", id="mixed/broadcast/ranks=2", suite="mixed", collective="broadcast",
+        dtype=None, op=None, layout=None, ranks=2, outcome="wrong", breaches=breaches,
+    )  # fmt: skip
+    mixed.tallies = [tally_of(case, "mixed", "wrong", breaches) for case in cases[:2]]
+    mixed.tallies.append(tally_of(cases[2], "mixed", "pass"))
+    report.results.append(mixed)
+    (finding,) = findings(report, "made_up")
+    assert reach(finding, "dtype").unaffected == {"float32"}
+    assert finding.headline == "Wrong results: int8 and int64 in broadcast, with 0-dim tensors"
+
+
+def test_the_core_comes_first_and_lazy_views_last():
+    def backend(case, ranks):
+        if case.layout == "step" and case.collective == "reduce":
+            return [Breach("crash", "call.survives", "", replace(case, layout="neg"))]
+        if case.layout == "step":
+            return case.collective == "all_reduce" and wrong(case, cause_kind="strides_ignored")
+        is_refused = (case.collective, case.dtype) == ("broadcast", "int32")
+        return is_refused and [Breach("error", "refusal.core", "RuntimeError: no", case)]
+
+    assert [finding.headline for finding in found(backend)] == [
+        "A core call is refused: int32 in broadcast",
+        "Strides are ignored: all_reduce, with non-contiguous tensors",
+        "Crash: reduce, with lazy conj or neg views",
     ]
 
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from collcheck.render.diff import conclusion
+from collcheck.render.diff import conclusion, ranking
 from collcheck.render.markup import html_page
 from collcheck.results.brace_patterns import compressed
-from collcheck.results.diff import Column, Comparison
-from collcheck.results.snapshot import CellStatus
+from collcheck.results.changes import ABSENT, Column, Comparison
+from collcheck.results.snapshot import CellStatus, Snapshot
 from collcheck.spec.outcomes import FAILURES, OUTCOMES
 
 Standings = tuple[CellStatus | None, ...]  # one for each column
@@ -46,7 +46,11 @@ def grid(columns: Sequence[Column], comparisons: Sequence[Comparison]) -> str:
     words = {each.word: each for snapshot in snapshots for each in snapshot.standings.values()}
     return html_page(
         "diff.html",
+        scripts=["page.js", "diff.js"],
         columns=columns,
+        ranking=ranking,
+        capabilities=_capabilities(snapshots),
+        variables=_variables(snapshots),
         comparisons=comparisons,
         conclusion=conclusion(comparisons),
         facts=_side_by_side([snapshot.facts for snapshot in snapshots]),
@@ -57,6 +61,22 @@ def grid(columns: Sequence[Column], comparisons: Sequence[Comparison]) -> str:
         ],
         suites=_rows_by_suite(columns),
     )
+
+
+def _capabilities(snapshots: Sequence[Snapshot]) -> dict[str, list[str]]:
+    names = dict.fromkeys(name for snapshot in snapshots for name in snapshot.capabilities)
+    rows = {name: [snapshot.status_of(name) for snapshot in snapshots] for name in names}
+    return {name: row for name, row in rows.items() if set(row) != {"not_checked"}}
+
+
+def _variables(snapshots: Sequence[Snapshot]) -> dict[str, list[str]]:
+    """An empty entry says nothing: the snapshots of older releases hold no variables."""
+    tables = {"": [s.variables for s in snapshots], "env.": [s.env for s in snapshots]}
+    return {
+        prefix + name: ["" if table is None else table.get(name, ABSENT) for table in each]
+        for prefix, each in tables.items()
+        for name in sorted({name for table in each for name in table or ()})
+    }
 
 
 def _side_by_side(tables: list[dict[str, str]]) -> dict[str, list[str]]:

@@ -7,10 +7,18 @@ from urllib.parse import urlencode
 
 from collcheck.render import measurements
 from collcheck.render.markup import html_page, script_json
-from collcheck.render.matrix import LEGEND, panels, place_of
+from collcheck.render.matrix import (
+    LEGEND,
+    has_unplaced_failures,
+    outcome_counts,
+    panels,
+    tallies_by_place,
+)
 from collcheck.render.overview import STATES, Overview, TargetOverview, state_of
 from collcheck.render.text import counted, printable, repro_command, show_breach, show_result
-from collcheck.results.model import Report
+from collcheck.results.axes import in_order
+from collcheck.results.model import Report, Result
+from collcheck.results.tallies import Tally
 from collcheck.spec.behaviours import BEHAVIOURS
 from collcheck.spec.rules import RULES
 
@@ -18,14 +26,15 @@ from collcheck.spec.rules import RULES
 def html(overview: Overview) -> str:
     return html_page(
         "report.html",
-        scripts=["cells.js"],
+        scripts=["page.js", "copy.js", "cells.js"],
         overview=overview,
         report=overview.report,
         cells=script_json(_cells(overview)),
         behaviours=_behaviours(overview.report),
         run_facts=_run_facts(overview.report),
         target_facts=_target_facts,
-        panels=panels,
+        panels={target.name: panels(target.results) for target in overview.targets},
+        in_order=in_order,
         measurements=measurements,
         link=_link,
         counted=counted,
@@ -50,8 +59,10 @@ def _cells(overview: Overview) -> dict[str, Any]:
         return strings.setdefault(text or "", len(strings))
 
     groups: dict[tuple[str, str], list[int]] = {}
+    titles: dict[str, dict[str, str]] = {}  # by group and target
     for target in overview.targets:
         for place, finding in enumerate(target.findings, start=1):
+            titles.setdefault(f"finding-{place}", {})[printable(target.name)] = finding.headline
             for cell in finding.cells:
                 groups.setdefault((target.name, cell), []).append(number(f"finding-{place}"))
     for place, contrast in enumerate(overview.contrasts, start=1):
@@ -63,14 +74,36 @@ def _cells(overview: Overview) -> dict[str, Any]:
             number(result.target),
             number(state_of(result)),
             number(result.outcome),
-            *map(number, place_of(result)),
+            [[*map(number, place)] for place in _places(result)],
             number(", ".join(f"{count} {outcome}" for outcome, count in result.counts.items())),
             number(show_result(result, overview.settings)),
             groups.get((result.target, result.id), []),
         ]
         for result in overview.report.results
     ]
-    return {"states": STATES, "strings": list(map(printable, strings)), "rows": rows}
+    return {
+        "states": STATES,
+        "strings": list(map(printable, strings)),
+        "rows": rows,
+        "titles": titles,
+    }
+
+
+def _places(result: Result) -> Iterator[tuple[str | None, ...]]:
+    """Each collective, dtype and op that the cell is in, with the state and counts of its cases."""
+    places = tallies_by_place(result)
+    for place, tallies in places.items():
+        if len(places) > 1 and tallies and result.tallies is not None:
+            yield *place, _state(tallies), outcome_counts(tallies)
+        else:
+            yield place
+    if has_unplaced_failures(result):
+        yield tuple(value or "*" for value in (result.collective, result.dtype, result.op))
+
+
+def _state(tallies: list[Tally]) -> str:
+    states = ("known" if each.known else each.outcome for each in tallies)
+    return max(states, key=STATES.index)
 
 
 def _behaviours(report: Report) -> dict[str, dict[str, dict[str, list[str]]]]:

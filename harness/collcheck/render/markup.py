@@ -29,11 +29,19 @@ def html_page(template: str, scripts: Sequence[str] = (), **context: Any) -> str
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["wrappable"] = _wrappable
     script = "".join((_TEMPLATES / name).read_text("utf-8") for name in scripts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     style = (_TEMPLATES / "page.css").read_text("utf-8")
     page = environment.get_template(template)
     return printable(page.render(style=style, script=script, script_digest=digest, **context))
+
+
+def _wrappable(text: str) -> str:
+    """Lets a long name wrap between its words. The text itself is escaped."""
+    from markupsafe import Markup  # comes with jinja2
+
+    return Markup("<wbr>").join(re.split(r"(?<=[/,])", text))
 
 
 def script_json(data: object) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from collcheck.results.model import Result
+from collcheck.results.reach import Reach
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import COLLECTIVES, REDUCING
 from collcheck.spec.dtypes import DTYPES
@@ -23,8 +24,12 @@ _ENOUGH_TO_GENERALISE = 4  # cells; fewer share a root or a size by chance
 
 
 def in_order(words: Iterable[str]) -> list[str]:
-    """Collectives, dtypes and ops as the spec lists them; other words after them."""
-    return sorted(words, key=lambda word: (_ORDER.get(word, len(_ORDER)), word))
+    """Collectives, dtypes and ops as the spec lists them; numbers and other words after them."""
+    return sorted(words, key=lambda word: (_ORDER.get(word, len(_ORDER)), _padded(word)))
+
+
+def _padded(word: str) -> str:
+    return word.zfill(9) if word.isdecimal() else word
 
 
 def listing(words: Sequence[object]) -> str:
@@ -32,43 +37,46 @@ def listing(words: Sequence[object]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def shared_axes(samples: Sequence[Sample], checked: Sequence[Result]) -> str:
-    """Such as "all_reduce and reduce; every dtype; SUM". "Every" means every one in `checked`."""
-    suites = {result.suite for result, _ in samples}
-    peers = [result for result in checked if result.suite in suites]
-    parts = []
-    for axis in ("collective", "dtype", "op"):
-        values = {getattr(case or result, axis) for result, case in samples} - {None}
-        # Where the cells leave an axis open, their first failing cases took a value by chance.
-        fixed = sum(getattr(result, axis) is not None for result, _ in samples)
-        if values and (axis == "collective" or 2 * fixed > len(samples)):
-            # A suite covers a few dtypes and ops on behalf of all, but not so with collectives.
-            others = checked if axis == "collective" else peers
-            parts.append(_name_values(axis, values, {getattr(r, axis) for r in others} - {None}))
-            peers = [peer for peer in peers if getattr(peer, axis) in (None, *values)]
-    parts = parts or [listing(sorted(suites))]
+def shared_axes(samples: Sequence[Sample], reaches: Sequence[Reach]) -> str:
+    """Such as "all_reduce and reduce; every dtype tried; SUM"."""
+    parts = [_name_values(reach) for reach in reaches if _is_telling(reach, samples)]
+    parts = parts or [listing(sorted({result.suite for result, _ in samples}))]
     if all(case for _, case in samples):
         cases = [case for _, case in samples if case]
         parts += _traits(cases)
         if sum("pass" in result.counts for result, _ in samples) >= _ENOUGH_TO_GENERALISE:
             parts += _triggers(cases)
-    sizes = {result.ranks for result, _ in samples}
-    if {peer.ranks for peer in peers} - sizes:
-        parts.append(f"{listing(sorted(sizes))} rank{('s' if sizes != {1} else '')}")
+    for reach in reaches:
+        if reach.axis == "ranks" and reach.unaffected:
+            noun = "rank" if reach.affected == {"1"} else "ranks"
+            parts.append(f"{listing(in_order(reach.affected))} {noun}")
     return "; ".join(parts)
 
 
-def _name_values(axis: str, values: set[str], possible: set[str]) -> str:
-    spared = possible - values
-    if len(values) > _MOST_NAMED and possible and not spared:
-        return f"every {axis}"
+def _is_telling(reach: Reach, samples: Sequence[Sample]) -> bool:
+    if reach.axis in ("collective", "ranks"):
+        return reach.axis == "collective"
+    # Where the cells leave an axis open, their failing cases may have taken a value by chance.
+    fixed = sum(getattr(result, reach.axis) is not None for result, _ in samples)
+    return 2 * fixed > len(samples) or bool(reach.unaffected)
+
+
+def _name_values(reach: Reach) -> str:
+    """What was refused is left out of "every", and "but" names only what was seen to pass."""
+    axis, values = reach.axis, reach.affected
+    spared = reach.unaffected | reach.failing_otherwise
+    tried = " tried" if reach.untried else ""
+    # A few dtypes stand for all of them, but a few collectives do not.
+    is_sample = axis != "collective" or len(reach.untried) < len(values)
+    if len(values) > _MOST_NAMED and not spared and is_sample:
+        return f"every {axis}{tried}"
     for family, members in _FAMILIES.items():
-        if len(values) >= _MOST_NAMED and values == possible & members:
-            return f"every {family}"
+        if len(values) >= _MOST_NAMED and values <= members and spared and not spared & members:
+            return f"every {family}{' tried' if reach.untried & members else ''}"
     if len(values) <= _MOST_NAMED:
         return listing(in_order(values))
-    if 0 < len(spared) <= 2:
-        return f"every {axis} but {listing(in_order(spared))}"
+    if len(spared) <= 2 and not reach.failing_otherwise and is_sample:
+        return f"every {axis}{tried} but {listing(in_order(spared))}"
     named = ", ".join(in_order(values)[: _MOST_NAMED - 1])
     return f"{named} and {len(values) - _MOST_NAMED + 1} more {axis}s"
 

@@ -3,10 +3,14 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 from collcheck.results.axes import shared_axes
+from collcheck.results.harm import OUTCOMES_BY_HARM, Harm, harm_of
+from collcheck.results.headlines import headline
 from collcheck.results.messages import template_of
 from collcheck.results.model import Report, Result
+from collcheck.results.reach import Evidence, Reach
 from collcheck.spec.cases import Case
 from collcheck.spec.outcomes import DEPENDENT, INTERMITTENT, OUTCOMES, Breach, Outcome, worst
 from collcheck.spec.rules import VALUE_RULES
@@ -21,7 +25,23 @@ _WORDS_OF_A_SYMPTOM = {"refusal.core": 4, "refusal.declared": 4, "call.no_fault"
 @dataclass(frozen=True)
 class Finding:
     failures: list[Failure]  # the one that shows the finding best comes first
-    axes: str  # what they share
+    reaches: list[Reach]
+
+    @cached_property
+    def headline(self) -> str:
+        """A title in plain words. `title` is the exact one."""
+        return headline(self.failures, self.reaches)
+
+    @cached_property
+    def axes(self) -> str:
+        """What the failures share."""
+        return shared_axes(
+            [(result, breach.case) for result, breach in self.failures], self.reaches
+        )
+
+    @cached_property
+    def harm(self) -> Harm:
+        return min(harm_of(result, breach) for result, breach in self.failures)
 
     @property
     def example(self) -> Failure:
@@ -54,7 +74,7 @@ class Finding:
         """The exception, or the cause."""
         breach = self.example[1]
         if breach.rule in _WORDS_OF_A_SYMPTOM:
-            return _headline(breach)
+            return _first_line(breach)
         # That no explanation fits is of no interest where the target gives one.
         return self.cause if breach.cause_kind or breach.known is None else None
 
@@ -74,26 +94,26 @@ class Finding:
 
 
 def findings(report: Report, target: str) -> list[Finding]:
-    """New ones before known ones; then the worst outcome first, then the most cells."""
-    checked = [r for r in report.results if r.target == target and _was_checked(r)]
+    """New ones before known ones; then the most harmful first, then the most cells."""
+    results = [result for result in report.results if result.target == target]
+    evidence = Evidence(results)
     by_reason: dict[str | None, dict[tuple[str, ...], list[Failure]]] = {}
-    for result in checked:
+    for result in results:
         for breach in result.breaches:
             groups = by_reason.setdefault(breach.known, {})
             groups.setdefault(_signature(breach), []).append((result, breach))
     # One entry of a target may hide several defects, so its failures are grouped as new ones are.
     found = [
-        Finding(_best_first(group), shared_axes([(r, b.case) for r, b in group], checked))
+        Finding(_best_first(group), evidence.reach_of_failures(group))
         for groups in by_reason.values()
         for group in _merged(list(groups.values()))
     ]
-    return sorted(
-        found, key=lambda f: (f.known is not None, -OUTCOMES.index(f.outcome), -len(f.cells))
-    )
+    return sorted(found, key=_urgency)
 
 
-def _was_checked(result: Result) -> bool:
-    return bool(result.breaches or result.counts.get("pass"))
+def _urgency(finding: Finding) -> tuple[bool, Harm, int, int]:
+    by_outcome = OUTCOMES_BY_HARM.index(finding.outcome)
+    return finding.known is not None, finding.harm, by_outcome, -len(finding.cells)
 
 
 def _signature(breach: Breach) -> tuple[str, ...]:
@@ -126,14 +146,14 @@ def _symptom(breach: Breach) -> str:
     """What tells two exceptions apart: how they begin."""
     if breach.rule not in _WORDS_OF_A_SYMPTOM:
         return ""
-    words = re.findall(r"[^\W\d]\w*", " _ ".join(template_of(_headline(breach))))
+    words = re.findall(r"[^\W\d]\w*", " _ ".join(template_of(_first_line(breach))))
     case = breach.case
     own = (case.collective, case.dtype, case.op) if case else ()
     first = words[: _WORDS_OF_A_SYMPTOM[breach.rule]]
     return " ".join("_" if word in own else word for word in first)
 
 
-def _headline(breach: Breach) -> str:
+def _first_line(breach: Breach) -> str:
     return re.sub(r"^on ranks? [\d, ]+: ?", "", breach.message.partition("\n")[0])
 
 

@@ -2,6 +2,7 @@
 needs."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -59,6 +60,10 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
     explore: bool = False
     narrowed: list[str] = []
     environment: dict[str, str]
+    # None in the snapshots of older releases, which did not hold them.
+    variables: dict[str, str] | None = None  # of the run's environment
+    env: dict[str, str] | None = None  # those that the target sets
+    capabilities: dict[str, str] = {}  # the status of each
     behaviours: dict[str, str]
     curves: dict[str, list[Point]] = {}  # by cell, with the sweep's dtype and op
     cells: dict[str, list[str]]  # ids by standing; a file holds products of ids
@@ -69,6 +74,17 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
     @property
     def standings(self) -> dict[str, CellStatus]:
         return {cell: _standing(text) for text, cells in self.cells.items() for cell in cells}
+
+    @property
+    def cells_run(self) -> set[str]:
+        return {cell for text, cells in self.cells.items() if text != "not_run" for cell in cells}
+
+    def status_of(self, capability: str) -> str:
+        return self.capabilities.get(capability, "not_checked")
+
+    def draws_differ(self, other: "Snapshot") -> bool:
+        """Whether the same cell may hold other cases in the two runs, by chance."""
+        return self.explore != other.explore or (self.explore and self.seed != other.seed)
 
     @property
     def refusals(self) -> Counter[str]:
@@ -91,7 +107,14 @@ class Snapshot(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def emptied(self) -> "Snapshot":
         """Stands for this target in a run that does not have it."""
-        return msgspec.structs.replace(self, cells={}, behaviours={}, curves={})
+        return msgspec.structs.replace(self, cells={}, behaviours={}, curves={}, capabilities={})
+
+    def with_only(self, kept: Collection[str]) -> "Snapshot":
+        cells = {text: [cell for cell in ids if cell in kept] for text, ids in self.cells.items()}
+        curves = {
+            name: each for name, each in self.curves.items() if name.partition(" ")[0] in kept
+        }
+        return msgspec.structs.replace(self, cells=cells, curves=curves)
 
     @property
     def counts(self) -> Counter[str]:
@@ -165,6 +188,11 @@ def _snapshot(report: Report, target: str) -> Snapshot:
         explore=settings.explore,
         narrowed=report.run.narrowed,
         environment={k: v for k, v in facts.items() if isinstance(v, str) and k != "host"},
+        variables=report.run.variables,
+        env=next(each.env for each in settings.targets if each.name == target),
+        capabilities={
+            name: each.status for name, each in report.capabilities.get(target, {}).items()
+        },
         behaviours=report.behaviours.get(target, {}),
         curves={
             f"{result.id} {settings.sweep.dtype} {settings.sweep.op}": result.curve

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from collcheck.results.axes import shared_axes
 from collcheck.results.model import Report, Result
+from collcheck.results.reach import Evidence, Reach
 from collcheck.spec.outcomes import OUTCOMES
 
 
@@ -12,6 +13,7 @@ class TargetDifference:
     outcomes: dict[str, str]  # by target; one that did not run these cells is left out
     cells: list[str]
     axes: str
+    reaches: list[Reach]
 
 
 def contrasts(report: Report) -> list[TargetDifference]:
@@ -28,13 +30,12 @@ def contrasts(report: Report) -> list[TargetDifference]:
         if len({result.outcome for result in results}) > 1:
             outcomes = tuple((result.target, result.outcome) for result in results)
             groups.setdefault(outcomes, []).append(results[0])
-    peers = [results[0] for results in compared]
-    found = [
-        TargetDifference(
-            dict(key), [r.id for r in cells], shared_axes([(r, None) for r in cells], peers)
-        )
-        for key, cells in groups.items()
-    ]
+    evidence = Evidence([results[0] for results in compared])
+    found = []
+    for key, cells in groups.items():
+        reaches = evidence.reach_of_cells(cells)
+        axes = shared_axes([(result, None) for result in cells], reaches)
+        found.append(TargetDifference(dict(key), [result.id for result in cells], axes, reaches))
     severity: dict[str, int] = {outcome: place for place, outcome in enumerate(OUTCOMES)}
     return sorted(
         found, key=lambda c: (-max(severity[o] for o in c.outcomes.values()), -len(c.cells))
