@@ -1,15 +1,19 @@
 """Running a cell's cases on a world, and recording what becomes of each."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from collcheck.engine import restarts
 from collcheck.engine.deadlines import Deadlines
+from collcheck.engine.known_refusals import KnownRefusals, Trial, is_always_tried
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.engine.stream import Records, Results, stream
 from collcheck.oracle.case_plan import CasePlan
-from collcheck.oracle.exceptions import Meaning
+from collcheck.oracle.exceptions import Meaning, ends_the_device
 from collcheck.oracle.judge import judge, judge_refusal
 from collcheck.oracle.verdict import Circumstances, Verdict, Worked, verdict
 from collcheck.ranks.capacity import free_memory
@@ -17,15 +21,16 @@ from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.rank_group import MachineError, ranks_of
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.settings import Settings
-from collcheck.spec.canaries import canaries_after
+from collcheck.spec.canaries import canaries_after, canary_of
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import FUNCTIONAL
 from collcheck.spec.modes import mode_of
-from collcheck.spec.outcomes import Breach
+from collcheck.spec.outcomes import FAILURES, Breach
 from collcheck.spec.records import RankResult, RemoteError
 from collcheck.spec.rules import RULES
 
 LARGE_BYTES = 64 << 20
+SLOW_IMPORT = "torch._dynamo"  # the first functional collective imports it, in seconds
 _NEW_CRASHES_PER_CELL = 2
 _MEMORY_PER_BYTE = 3  # the tensors, and the copies that backends stage them in
 
@@ -54,6 +59,7 @@ class CaseRunner:
         settings: Settings,
         builder: ResultBuilder,
         on_case: OnCase,
+        known_refusals: KnownRefusals,
     ) -> None:
         self.deadlines = Deadlines(supervisor.target, size, settings.case_timeout, builder)
         self.cut_off = ""  # why no further case of the cell is tried
@@ -61,7 +67,9 @@ class CaseRunner:
         self._builder, self._on_case = builder, on_case
         self._was_accepted: dict[Case, bool] = {}  # by the call, whatever its data
         self._accepted_kinds: set[Case] = set()
-        self._budget = restarts.RestartBudget(builder)
+        self._budget = restarts.LossBudget(builder)
+        self._known, self._refusals = known_refusals, supervisor.target.refusals
+        self._suspects_refusals = True
         self._new_crashes = 0
 
     def judged(self, cases: Sequence[Case], may_refuse: bool) -> Iterator[Judged]:
@@ -70,32 +78,142 @@ class CaseRunner:
             self._builder.leave_untried(len(cases), self.cut_off)
             return
         if any(case.collective in FUNCTIONAL for case in cases):
-            self._supervisor.preload("torch._dynamo")  # their first call imports it, in seconds
-        is_damaged, counted_before = False, self._builder.cases
+            self._supervisor.preload(SLOW_IMPORT)
+        inferred = self._inferred_refusals(cases)
         refusals: dict[str, tuple[Verdict, Case]] = {}  # the last of each collective
-        results = self._stream(cases, self._budget.admits)
+        left = list(cases)
+        while left:
+            left = yield from self._judged_until_broken(left, may_refuse, inferred, refusals)
+        for found, case in () if self.cut_off else refusals.values():
+            assert found.raised
+            self.check_recovery(found.raised, case)
+            if found.outcome == "unsupported":
+                self._check_steadiness(found, case)
+
+    def _judged_until_broken(
+        self,
+        cases: list[Case],
+        may_refuse: bool,
+        inferred: Mapping[Case, Verdict],
+        refusals: dict[str, tuple[Verdict, Case]],
+    ) -> Generator[Judged, None, list[Case]]:
+        """Returns the cases that are left, if a refusal may have broken the group."""
+        is_damaged, done = False, Counter[int]()
+        refused: dict[Hashable, Case] = {}  # in the live world, by kind
+
+        def admits(plan: CasePlan) -> bool:
+            is_admitted = self._admits(plan, inferred, may_refuse)
+            done[id(plan.case)] += not is_admitted
+            return is_admitted
+
+        results = self._stream(cases, admits, done)
         with closing(results):
             for plan, result in results:
                 found = self._verdict(plan, result)
-                breaches = self._record(plan, result, found, may_refuse)
+                wrong = judge(plan, _records(result))
+                is_suspect = refused and self._is_new_failure(plan, found, wrong)
+                if is_suspect and self._suspects_refusals:
+                    results.close()
+                    if self._blames_a_refusal(list(refused.values())):
+                        return _without(cases, done)
+                    self._suspects_refusals = False
+                    is_damaged = True
+                done[id(plan.case)] += 1
+                breaches = self._record(plan, result, found, wrong, may_refuse)
                 self._on_case(plan, result, breaches or ())
                 yield Judged(plan, result, breaches)
                 if not isinstance(result, WorldLostError) and breaches != []:
                     is_damaged |= restarts.may_have_damaged_memory(result)
                     if found.raised:
                         refusals[plan.case.collective] = found, plan.case
+                        refused[plan.case.kind] = plan.case
+                if not self._supervisor.is_live:
+                    refused.clear()
                 if breaches and self._is_cut_off_by(breaches):
-                    left = len(cases) - (self._builder.cases - counted_before)
-                    self._builder.leave_untried(left, self.cut_off)
-                    is_damaged = True
-                    break
+                    self._builder.leave_untried(len(cases) - done.total(), self.cut_off)
+                    restarts.start_afresh(self._supervisor)
+                    return []
         if is_damaged:
             restarts.start_afresh(self._supervisor)
-        for found, case in () if self.cut_off else refusals.values():
-            assert found.raised
-            self.check_recovery(found.raised, case)
-            if found.outcome == "unsupported":
-                self._check_steadiness(found, case)
+        return _without(cases, done)
+
+    def _admits(self, plan: CasePlan, inferred: Mapping[Case, Verdict], may_refuse: bool) -> bool:
+        refusal = inferred.get(plan.case) if inferred else None
+        if not refusal and (earlier := self._known.seen_before(plan)):
+            refusal = earlier if self._may_infer(plan.case) else None
+        if refusal is None:
+            return self._budget.admits(plan.case)
+        self._builder.add_inferred(refusal, plan.case, may_refuse)
+        return False
+
+    def _may_infer(self, case: Case) -> bool:
+        """A refusal that would be a failure must be seen."""
+        builder = self._builder
+        return not is_always_tried(builder.cell, case) and not builder.rule_against_refusing(case)
+
+    def _inferred_refusals(self, cases: Sequence[Case]) -> dict[Case, Verdict]:
+        """The trial calls come first, since they cannot be made in the middle of a stream."""
+        target, cell = self._supervisor.target, self._builder.cell
+        entries = [each for each in target.ruled_out if each.applies_to(self._builder.environment)]
+        found: dict[Case, Verdict | None] = {}
+        for case in cases:
+            entry = next((each for each in entries if each.covers(cell, case)), None)
+            has_layout = case.layout != "contiguous" and self._size > 1
+            if (entry or has_layout) and case not in found and self._may_infer(case):
+                found[case] = self._known.of_ruled_out(entry, self._try_out) if entry else None
+                if has_layout and not found[case]:
+                    found[case] = self._known.of_layout(self._plan(case), self._try_out)
+        return {case: refusal for case, refusal in found.items() if refusal}
+
+    def _try_out(self, case: Case) -> Trial | None:
+        """It is not recorded. If it does harm, the cases that it speaks for are made, and show it."""
+        ((plan, result),) = self._stream([case])
+        found, is_lost = verdict(ranks_of(result), Circumstances(self._refusals)), not self._is_live
+        if isinstance(result, WorldLostError):
+            return None
+        if restarts.may_have_damaged_memory(result):
+            restarts.start_afresh(self._supervisor)
+        if not found.raised:
+            return None
+        harm = (
+            judge(plan, result) or judge_refusal(plan, result, found) or _device_ended(found, case)
+        )
+        is_clean = found.outcome == "unsupported" and not harm
+        if self._is_live and self._failures_among(canaries_after(None, self._size)):
+            is_clean = False
+        return Trial(plan, found, is_clean, is_lost)
+
+    def _is_new_failure(self, plan: CasePlan, found: Verdict, wrong: Sequence[Breach]) -> bool:
+        is_failure = found.outcome in FAILURES and found.rule and not found.is_refusal
+        breaches = (
+            [*wrong, Breach(found.outcome, found.rule or "", "", plan.case)]
+            if is_failure
+            else wrong
+        )
+        return any(self._builder.known_reason(breach) is None for breach in breaches)
+
+    def _blames_a_refusal(self, refused: Sequence[Case]) -> bool:
+        """Whether a plain call fails after one of these refusals, and not before, in a new world."""
+        restarts.start_afresh(self._supervisor)
+        canary = canary_of("all_reduce")
+        cases = [canary]
+        for turn, case in enumerate(refused, start=1):
+            cases += [case, replace(canary, draw=turn)]
+        last: tuple[RemoteError | None, Case | None] = None, None
+        failure = ""
+        with closing(self._stream(cases)) as results:
+            for plan, result in results:
+                if plan.case.call != canary:
+                    last = self._verdict(plan, result).raised, plan.case
+                elif failure := self._failure_of(plan, result):
+                    break
+        restarts.start_afresh(self._supervisor)
+        raised, case = last
+        if not (failure and raised and case):
+            return False
+        self._builder.add([_not_recovered(raised, case, canary, failure)])
+        self._budget.note_harmful_refusal(case)
+        return True
 
     def accepts(self, cases: Sequence[Case]) -> bool:
         """Whether the backend takes all these calls in a fresh world. They are not recorded."""
@@ -116,9 +234,8 @@ class CaseRunner:
                 # a wrong result in which the refusal had no part
                 self._on_case(plan, result, self._builder.add(breaches))
             else:
-                failure = breaches[0].message if breaches else self._failure_of(plan, result)
-                message = f"after {raised.summary}\nthe next {canary.collective} failed: {failure}"
-                self._builder.add([Breach("error", "refusal.recovers", message, case)])
+                failure = self._failure_of(plan, result)
+                self._builder.add([_not_recovered(raised, case, canary, failure)])
 
     def _check_steadiness(self, refusal: Verdict, case: Case) -> None:
         """A rare error can pass for a refusal, so a doubtful one must come again."""
@@ -132,9 +249,12 @@ class CaseRunner:
                 )
 
     def _stream(
-        self, cases: Iterable[Case], admits: Callable[[Case], bool] = lambda case: True
+        self,
+        cases: Iterable[Case],
+        admits: Callable[[CasePlan], bool] = lambda plan: True,
+        done: Counter[int] | None = None,
     ) -> Results:
-        deadlines, plans = self.deadlines, self._plans(cases)
+        deadlines, plans = self.deadlines, self._plans(cases, Counter() if done is None else done)
         return stream(
             self._supervisor, self._size, plans, deadlines.of, deadlines.for_polling, admits
         )
@@ -162,8 +282,11 @@ class CaseRunner:
         return failures
 
     def _failure_of(self, plan: CasePlan, result: Records | WorldLostError) -> str:
-        raised = self._verdict(plan, result).raised
-        return raised.summary if raised else str(result)
+        """In words; nothing if the case passed."""
+        found = self._verdict(plan, result)
+        if found.outcome != "pass":
+            return found.raised.summary if found.raised else str(result)
+        return next((breach.message for breach in judge(plan, _records(result))), "")
 
     def _verdict(self, plan: CasePlan, result: Records | WorldLostError) -> Verdict:
         ranks, case = ranks_of(result), plan.case
@@ -179,11 +302,15 @@ class CaseRunner:
         return found
 
     def _record(
-        self, plan: CasePlan, result: Records | WorldLostError, found: Verdict, may_refuse: bool
+        self,
+        plan: CasePlan,
+        result: Records | WorldLostError,
+        found: Verdict,
+        breaches: list[Breach],
+        may_refuse: bool,
     ) -> Sequence[Breach] | None:
         """The breaches of one case; None if it was cleanly refused."""
         case, records = plan.case, _records(result)
-        breaches = judge(plan, records)
         if found.outcome == "not_run":
             if not breaches:
                 self._builder.skip("not_run", f"too little memory: {found.message}")
@@ -191,6 +318,7 @@ class CaseRunner:
         elif found.outcome == "pass":
             self.deadlines.note_return(self._supervisor.last_wait)
             self._budget.note_return(case)
+            self._known.note_return(plan)
             self._accepted_kinds.add(case.kin)
             breaches += self._inconsistent_refusal(case, was_accepted=True)
         elif isinstance(result, WorldLostError):
@@ -199,10 +327,11 @@ class CaseRunner:
             self._budget.note_loss(case)
             breaches.append(Breach(found.outcome, result.rule, str(result), case))
         else:
-            if not self._supervisor.is_live:
-                self._budget.note_costly_refusal(case)
             self._inconsistent_refusal(case, was_accepted=False)
             breaches += breaches_of(found, case) + judge_refusal(plan, records, found)
+            breaches += _device_ended(found, case)
+            if found.outcome == "unsupported" and not breaches and not self._is_live:
+                self._known.note_costly(plan, found)
         if found.outcome == "unsupported":
             self._builder.note_refusal(found)
             if not breaches:
@@ -219,15 +348,21 @@ class CaseRunner:
         message = f"earlier the same call was refused, and now it returns\n{earlier}".strip()
         return [Breach("error", "refusal.steady", message, case)]
 
-    def _plans(self, cases: Iterable[Case]) -> Iterator[CasePlan]:
+    @property
+    def _is_live(self) -> bool:
+        return self._supervisor.is_live
+
+    def _plan(self, case: Case) -> CasePlan:
+        return CasePlan(case, self._size, self._settings.seed, self._supervisor.target.behaviours)
+
+    def _plans(self, cases: Iterable[Case], done: Counter[int]) -> Iterator[CasePlan]:
         for case in cases:
-            plan = CasePlan(
-                case, self._size, self._settings.seed, self._supervisor.target.behaviours
-            )
+            plan = self._plan(case)
             needed = plan.total_bytes * _MEMORY_PER_BYTE
             if not _is_large(plan) or needed < free_memory():
                 yield plan
             else:
+                done[id(case)] += 1
                 self._builder.skip("not_run", f"too little memory: needs {needed / 2**30:.1f} GiB")
 
 
@@ -247,6 +382,28 @@ def breaches_of(found: Verdict, case: Case | None) -> list[Breach]:
     message = found.message if is_refusal else f"{found.message}\n{found.raised.traceback}"
     is_only_refused = found.rule in ("refusal.core", "refusal.declared") and found.is_refusal
     return [Breach(found.outcome, found.rule, message.strip(), case, refused=is_only_refused)]
+
+
+def _not_recovered(raised: RemoteError, case: Case | None, canary: Case, failure: str) -> Breach:
+    message = f"after {raised.summary}\nthe next {canary.collective} failed: {failure}"
+    return Breach("error", "refusal.recovers", message, case)
+
+
+def _device_ended(found: Verdict, case: Case | None) -> list[Breach]:
+    """A refusal after which the process cannot go on is not a clean one."""
+    if found.outcome != "unsupported" or not found.raised or not ends_the_device(found.raised):
+        return []
+    message = f"the device takes no more work after {found.message}"
+    return [Breach("error", "refusal.recovers", message, case)]
+
+
+def _without(cases: Sequence[Case], done: Counter[int]) -> list[Case]:
+    left = []
+    for case in cases:
+        done[id(case)] -= 1
+        if done[id(case)] < 0:
+            left.append(case)
+    return left
 
 
 def _is_large(plan: CasePlan) -> bool:

@@ -48,7 +48,7 @@ def run_function(
 ) -> Replies:
     """Call `function(rank, *args)`. A `held` rank starts only once the others can go no further."""
     command = command_for(function, args)
-    rank_group, early = supervisor.ensure_started(size), []
+    rank_group, early = supervisor.ensure_ready(size), []
     loss = None
     answers: Sequence[object]
     try:

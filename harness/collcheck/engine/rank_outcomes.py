@@ -36,7 +36,7 @@ def run_to_the_end(
     timeout: float,
 ) -> list[RankOutcome]:
     """Unless every rank returns, the next call gets a fresh world."""
-    command, processes = command_for(function, args), supervisor.ensure_started(size)
+    command, processes = command_for(function, args), supervisor.ensure_ready(size)
     start = time.monotonic()  # before any rank starts, so that no time is measured too short
     with restarts.if_interrupted(supervisor):
         for rank in range(size):

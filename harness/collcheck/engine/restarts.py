@@ -1,6 +1,6 @@
 """When the ranks are restarted. No other code kills a world that has started.
 
-A killed world is replaced at the next call. Within a cell, `RestartBudget` limits the cost.
+A killed world is replaced at the next call. Within a cell, `LossBudget` limits the cost.
 """
 
 import re
@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.oracle.case_plan import CasePlan
+from collcheck.oracle.exceptions import is_device_fault
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import COLLECTIVES
@@ -18,7 +19,7 @@ from collcheck.spec.records import RankResult, RemoteError
 
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _RESTARTS = 2
-_REFUSED = "the same kind of call had twice raised in a way that forced a restart"
+_HARMFUL = "refusing the same kind of call had broken the group"
 _LOST = "the same call had twice shown a known hang or crash"
 
 
@@ -42,8 +43,16 @@ def after_case(
 ) -> None:
     """After a refusal that was one-sided, or left work behind, the ranks' calls are out of step."""
     refusers = {rank: record for rank, record in enumerate(records) if record and record.raised}
-    if not all(records) or (refusers and not _refused_alike(plan, refusers)):
+    if not all(records) or (refusers and not _refused_alike(plan, refusers)) or any(_is_from_the_device(supervisor, record) for record in refusers.values()):
         supervisor.kill()
+
+
+def _is_from_the_device(supervisor: Supervisor, record: RankResult) -> bool:
+    """Such a device may ignore all later work. A lazy one only compiles when results are read."""
+    is_queued = supervisor.target.device_type not in ("cpu", "xla")
+    return bool(record.raised and is_device_fault(record.raised)) or (
+        is_queued and record.raised_late
+    )
 
 
 def _refused_alike(plan: CasePlan, refusers: Mapping[int, RankResult]) -> bool:
@@ -64,35 +73,34 @@ def may_have_damaged_memory(records: Sequence[RankResult | None]) -> bool:
 
 def after_function(supervisor: Supervisor, size: int, raised: Mapping[int, RemoteError]) -> None:
     """Unless all ranks stopped at the same line, their calls are out of step."""
-    if raised and (len(raised) < size or len({each.traceback for each in raised.values()}) > 1):
+    if (raised and (len(raised) < size or len({each.traceback for each in raised.values()}) > 1)) or any(map(is_device_fault, raised.values())):
         supervisor.kill()
 
 
-class RestartBudget:
-    """A case that it does not admit is counted as untried."""
+class LossBudget:
+    """Limits the worlds that one known hang or crash costs a cell."""
 
     def __init__(self, builder: ResultBuilder) -> None:
         self._builder = builder
-        self._refusals: Counter[Hashable] = Counter()
-        self._accepted: set[Hashable] = set()
         self._losses: Counter[Case] = Counter()  # in a row
+        self._harmful: set[Hashable] = set()
 
     def note_return(self, case: Case) -> None:
-        self._accepted.add(case.kind)
         if self._losses:
             self._losses.pop(self._key(case), None)
-
-    def note_costly_refusal(self, case: Case) -> None:
-        self._refusals[case.kind] += 1
 
     def note_loss(self, case: Case) -> None:
         self._losses[self._key(case)] += 1
 
+    def note_harmful_refusal(self, case: Case) -> None:
+        self._harmful.add(case.kind)
+
     def admits(self, case: Case) -> bool:
+        """A case that it does not admit is counted as untried."""
         if self._losses and self._losses[self._key(case)] >= _RESTARTS:
             reason = _LOST
-        elif self._refusals[case.kind] >= _RESTARTS and case.kind not in self._accepted:
-            reason = _REFUSED
+        elif self._harmful and case.kind in self._harmful:
+            reason = _HARMFUL
         else:
             return True
         self._builder.leave_untried(1, reason)

@@ -38,7 +38,7 @@ class ResultBuilder:
         self._breaches: dict[tuple[Outcome, str, str | None], Breach] = {}
         self._tallies: Counter[Tally] = Counter()
         self._notes: dict[Outcome, str] = {}
-        self._passed_over = 0
+        self._passed_over = self._inferred = 0
         self._first_passed_over = ""
         self._unless_one_passes: Breach | None = None
         self._start = time.monotonic()
@@ -47,11 +47,6 @@ class ResultBuilder:
     @property
     def breaches(self) -> list[Breach]:
         return worst_first(self._breaches.values())
-
-    @property
-    def cases(self) -> int:
-        """How many have been dealt with, in whichever way."""
-        return self.counts.total() + self._passed_over
 
     def expected_stalls(self, case: Case | None) -> list[KnownDefect]:
         """The known defects of a case that show only by waiting."""
@@ -65,7 +60,7 @@ class ResultBuilder:
         """Count one case, which passed if it broke no rule. Known breaches get their reasons."""
         outcome = worst(breach.outcome for breach in breaches) if breaches else "pass"
         self.counts[outcome] += 1
-        breaches = [replace(breach, known=self._known_reason(breach)) for breach in breaches]
+        breaches = [replace(breach, known=self.known_reason(breach)) for breach in breaches]
         self._tally(case or (breaches[0].case if breaches else None), outcome, breaches)
         has_news = False
         for breach in breaches:
@@ -105,6 +100,12 @@ class ResultBuilder:
         else:
             self.skip("unsupported", refusal.message)
 
+    def add_inferred(self, refusal: Verdict, case: Case, is_expected: bool) -> None:
+        """Count one case as refused, although it was not tried."""
+        self._inferred += 1
+        self.note_refusal(refusal)
+        self.add_refusal(refusal, case, is_expected)
+
     def result(self) -> Result:
         if self._passed_over and self.counts.total() == self._untried.total():
             self.skip("unsupported", self._first_passed_over)
@@ -122,7 +123,7 @@ class ResultBuilder:
         result.calls = self.counts.total() - self.counts["not_run"]
         result.behaviours = self.behaviours
         result.curve, result.soak = self.measured.curve, self.measured.soak
-        result.pairs = self.measured.pairs
+        result.pairs, result.inferred = self.measured.pairs, self._inferred
         result.tallies = [replace(tally, cases=n) for tally, n in self._tallies.items() if n]
         result.cut_short = self.is_cut_short or not self.counts
         result.seconds = round(time.monotonic() - self._start, 4)
@@ -152,7 +153,7 @@ class ResultBuilder:
             for support in self._target.supports
         )
 
-    def _known_reason(self, breach: Breach) -> str | None:
+    def known_reason(self, breach: Breach) -> str | None:
         for defect in self._defects:
             if defect.waives(self.cell, breach) and defect.applies_to(self.environment):
                 return defect.reason

@@ -2,6 +2,7 @@
 
 import errno
 import traceback
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -9,9 +10,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from collcheck.engine.case_runner import StopCell
+from collcheck.engine.case_runner import SLOW_IMPORT, StopCell
 from collcheck.engine.catalogue import Check
 from collcheck.engine.history import CallHistory
+from collcheck.engine.known_refusals import KnownRefusals
 from collcheck.engine.replay import replay
 from collcheck.engine.reruns import Reruns
 from collcheck.engine.restarts import start_afresh
@@ -44,6 +46,7 @@ class Runner:
         self._reruns = Reruns() if reruns and not is_lengthy else None
         self._met: set[tuple[str, int]] = set()
         self._hangs = 0
+        self._known_refusals: dict[str, KnownRefusals] = defaultdict(KnownRefusals)
 
     def supervisor(self, target: str) -> Supervisor:
         if target not in self._supervisors:
@@ -76,7 +79,7 @@ class Runner:
             builder.save = lambda: on_failure(
                 replace(call_history.explained(builder.result()), cut_short=True)
             )
-        self.stop_reason = ""
+        self.stop_reason, supervisor.stays_cold = "", False
         try:
             self._check(supervisor, cell, check, builder, is_last)
         except UnavailableError as error:
@@ -100,9 +103,12 @@ class Runner:
             if self._reruns.suspects_the_world(result):
                 self.restart(target)
         self._decide_on_stopping(supervisor, result)
+        result.startup = supervisor.take_startup()
         return result
 
     def restart(self, target: str) -> None:
+        """What was learnt of the target's refusals may be as doubtful as its world."""
+        self._known_refusals.pop(target, None)
         start_afresh(self.supervisor(target))
 
     def new_environment(self, target: str) -> Met | None:
@@ -131,10 +137,14 @@ class Runner:
             return
         call_history = self.call_history(supervisor.target.name)
         has_finished = False
+        if not self.settings.select:
+            supervisor.preload(SLOW_IMPORT)  # some cell needs it, and later that would cost a world
         try:
-            check(
-                CellWorld(supervisor, cell.ranks, self.settings, builder, call_history.note), cell
+            known = self._known_refusals[supervisor.target.name]
+            world = CellWorld(
+                supervisor, cell.ranks, self.settings, builder, call_history.note, known
             )
+            check(world, cell)
             has_finished = True
         except StopCell:
             pass

@@ -1,7 +1,7 @@
 """Streaming cases through a world, several ahead, and going on after a restart."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import cast
 
@@ -10,6 +10,7 @@ from collcheck.oracle.case_plan import CasePlan
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.spec.cases import Case
+from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.forms import FORMS
 from collcheck.spec.modes import mode_of
 from collcheck.spec.records import RankResult
@@ -29,20 +30,20 @@ def stream(
     plans: Iterable[CasePlan],
     timeout: Callable[[Case], float],
     poll_timeout_of: Callable[[Case], float],
-    admits: Callable[[Case], bool],
+    admits: Callable[[CasePlan], bool],
 ) -> Results:
     """What became of each case. A record is None where a peer's refusal left the rank blocked.
 
     `admits` is asked about a case before it is sent, and again after each restart.
     """
-    fresh = (plan for plan in plans if admits(plan.case))
+    fresh = (plan for plan in plans if admits(plan))
     unsent: deque[CasePlan] = deque()
     sent: deque[CasePlan] = deque()
     while True:
         with restarts.if_interrupted(supervisor):
             # The first batch is short, so that the ranks work while the next is prepared.
             while _has_room(sent) and (batch := _batch(unsent, fresh, _BATCH if sent else 3)):
-                rank_group = supervisor.ensure_started(size)
+                rank_group = supervisor.ensure_ready(size)
                 poll_timeout = min(poll_timeout_of(plan.case) for plan in batch)
                 for rank in range(size):
                     rank_group.send(
@@ -58,7 +59,7 @@ def stream(
         with restarts.if_interrupted(supervisor) if sent else nullcontext():
             yield found
         if not sent:
-            unsent = deque(plan for plan in unsent if admits(plan.case))
+            unsent = deque(plan for plan in unsent if admits(plan))
 
 
 def _has_room(sent: deque[CasePlan]) -> bool:
@@ -83,6 +84,14 @@ def _batch(unsent: deque[CasePlan], fresh: Iterator[CasePlan], length: int) -> l
     return batch
 
 
+def _connection(plan: CasePlan) -> Hashable:
+    """Equal for calls that use the same communicators. Messages may need one for each pair."""
+    case = plan.case
+    if COLLECTIVES[case.collective].point_to_point:
+        return case.group, case.collective, case.form, case.root
+    return case.group
+
+
 def _next_result(
     supervisor: Supervisor, size: int, sent: deque[CasePlan], timeout: float
 ) -> tuple[CasePlan, Records | WorldLostError]:
@@ -92,6 +101,11 @@ def _next_result(
         with restarts.if_interrupted(supervisor):
             more = plan.total_bytes // _BYTES_PER_DEADLINE + len(sent) // _CALLS_PER_DEADLINE
             deadline = timeout * (1 + more)
+            if seconds_to_connect := supervisor.target.seconds_to_connect:
+                # Calls in flight report together, so any of them may be the one that connects.
+                is_new = any(_connection(each) not in rank_group.connections for each in sent)
+                deadline += seconds_to_connect if is_new else 0
+                rank_group.connections.add(_connection(plan))
             result = cast(Records, rank_group.collect(deadline, len(sent), plan.members))
             restarts.after_case(supervisor, plan, result)
             for rank, record in enumerate(result):

@@ -44,6 +44,7 @@ def choose_targets(
         if notes and not (target.is_combination and notes == earlier_notes):
             why += f"; {target.name}: {notes}"
         earlier_notes = notes
+        _check_sizes(target, sizes or ())
     ranks = {target.name: list(sizes or _default_sizes(target, tier)) for target in targets}
     return Choice(targets, why, ranks)
 
@@ -112,6 +113,21 @@ def _default_sizes(target: Target, tier: Tier) -> list[int]:
     devices, sizes = target.devices, set(tier.ranks)
     if devices is None:
         return sorted(sizes)
-    if target.leasing != "shared":
-        sizes = {min(size, devices) for size in sizes}
-    return sorted(sizes if tier.name == "smoke" else sizes | {devices})
+    if target.leasing == "shared":
+        return sorted(sizes if tier.name == "smoke" else sizes | {devices})
+    legal = target.legal_sizes.world_sizes(devices) or [devices]
+    # The next larger size has all that a smaller one would show.
+    nearest = {min((each for each in legal if each >= size), default=legal[-1]) for size in sizes}
+    return sorted(nearest | {legal[-1]})
+
+
+def _check_sizes(target: Target, sizes: Sequence[int]) -> None:
+    """A larger world spans hosts, or is reported as too large for this one."""
+    legal = target.legal_sizes.world_sizes(target.devices or 0)
+    for size in sizes:
+        if size <= (target.devices or 0) and size not in legal:
+            device = f" on {target.device_name}" if target.device_name else ""
+            raise UsageError(
+                f"--ranks: {target.name}{device} has no world of {size};"
+                f" its sizes are {', '.join(map(str, legal))}"
+            )

@@ -15,6 +15,7 @@ from collcheck.engine.case_runner import (
     raise_suite_or_machine_error,
 )
 from collcheck.engine.functions import Replies, exception_of, run_function
+from collcheck.engine.known_refusals import KnownRefusals
 from collcheck.engine.rank_outcomes import RankOutcome, run_to_the_end
 from collcheck.engine.restarts import start_afresh
 from collcheck.engine.result_builder import ResultBuilder
@@ -45,7 +46,7 @@ class World:
         self.settings = settings
         self.target = supervisor.target
         self._supervisor = supervisor
-        self._timeout = settings.case_timeout
+        self._timeout = settings.case_timeout + self.target.seconds_to_connect
 
     @property
     def devices(self) -> list[str]:
@@ -81,11 +82,14 @@ class CellWorld(World):
         settings: Settings,
         builder: ResultBuilder,
         on_case: OnCase = lambda case_plan, result, breaches: None,
+        known_refusals: KnownRefusals | None = None,
     ) -> None:
         super().__init__(supervisor, size, settings)
         self.measured, self.save = builder.measured, builder.save
         self._builder = builder
-        self._case_runner = CaseRunner(supervisor, size, settings, builder, on_case)
+        self._case_runner = CaseRunner(
+            supervisor, size, settings, builder, on_case, known_refusals or KnownRefusals()
+        )
         supervisor.ensure_started(size)
         builder.environment = supervisor.environment
         self._completed_steps: set[tuple[int, ProgramStep]] = set()  # by rank
@@ -109,7 +113,8 @@ class CellWorld(World):
         self, function: Callable[..., Any], *args: Any, timeout: float | None = None
     ) -> list[RankOutcome]:
         self.stop_if_cut_off()
-        outcomes = super().outcomes(function, *args, timeout=timeout or self.deadline)
+        timeout = timeout or self.deadline + self.target.seconds_to_connect
+        outcomes = super().outcomes(function, *args, timeout=timeout)
         if raised := [outcome.raised for outcome in outcomes if outcome.raised]:
             raise_suite_or_machine_error(verdict(raised, Circumstances()), is_large=False)
         return outcomes
@@ -171,6 +176,7 @@ class CellWorld(World):
         """
         self.stop_if_cut_off()
         deadlines, timeout = self._case_runner.deadlines, self.deadline
+        timeout += self.target.seconds_to_connect if timeout >= deadlines.whole else 0
         replies = run_function(
             self._supervisor, self.size, function, args, timeout * timeout_scale, held
         )
@@ -280,7 +286,9 @@ class CellWorld(World):
 
     def restart(self) -> None:
         """The next call is the first of a new world."""
-        start_afresh(self._supervisor)
+        if not self._supervisor.is_unused:
+            start_afresh(self._supervisor)
+        self._supervisor.stays_cold = True
 
     def restart_after_cell(self) -> None:
         """The check leaves something in the ranks that later cells must not meet."""

@@ -55,6 +55,8 @@ _DEVICE_FAULT = _any_of(
     r"(ai ?core|vector core|aicpu|hardware|kernel) (exception|error|fault)|fallen off the bus",
     r"unhandled (cuda|hip|system) error|(memory|heap) corrupt|double free|null ?(pointer|ptr)",
 )
+# After these, the process runs no further work on its device, and may not say so again.
+_DEAD_DEVICE = _any_of(r"process exits for this inner error", r"device-side assert", r"\bECC\b")
 _LOST_PEER = _any_of(
     r"time[ds][ _-]?out|TimeoutError|watchdog|deadline[ _]exceeded|retry (count|limit|exceeded)",
     r"\bretries\b|\bwaited\b|EOFError",
@@ -136,6 +138,14 @@ def meaning_of(raised: RemoteError, refusals: Sequence[str] = ()) -> Meaning:
     if any(re.search(pattern, raised.summary) for pattern in refusals):
         return Meaning.LIMIT
     return _meaning_of_words(raised.summary, " ".join(raised.classes))
+
+
+def ends_the_device(raised: RemoteError) -> bool:
+    return bool(_DEAD_DEVICE.search(raised.summary))
+
+
+def is_device_fault(raised: RemoteError) -> bool:
+    return bool(_DEVICE_FAULT.search(raised.summary)) or ends_the_device(raised)
 
 
 def _shortage(raised: RemoteError) -> Meaning | None:

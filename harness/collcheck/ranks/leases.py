@@ -89,7 +89,20 @@ class Leases:
 
     def _take(self, needed: int) -> bool:
         """All or none, so that two waiters never hold half each."""
-        for name in self._names:
+        return any(self._take_among(names, needed) for names in self._blocks(needed))
+
+    def _blocks(self, needed: int) -> list[list[str]]:
+        """The sets of devices, within one of which a world must lie."""
+        width = self._target.legal_sizes.block
+        if width is None or needed > width:
+            return [self._names]
+        blocks: dict[int, list[str]] = {}
+        for place, name in enumerate(self._names):
+            blocks.setdefault((int(name) if name.isdecimal() else place) // width, []).append(name)
+        return [names for names in blocks.values() if len(names) >= needed] or [self._names]
+
+    def _take_among(self, names: Sequence[str], needed: int) -> bool:
+        for name in names:
             lease = _try_lock(self._path(name, "lease"))
             if lease is not None and _is_locked(self._path(name, "mark")):
                 self._marked_since.setdefault(name, time.monotonic())

@@ -25,7 +25,10 @@ _OUTPUT_KEPT = 1 << 16
 
 
 def probe(target: Target) -> int | None:
-    """The number of devices; None if the target leases none. Raises UnavailableError."""
+    """The number of devices; None if the target leases none. Raises UnavailableError.
+
+    The target also learns the name of its devices.
+    """
     try:
         with tempfile.TemporaryDirectory(prefix="collcheck-probe-", dir=short_temp_dir()) as folder:
             finding = _ask(target, Path(folder))
@@ -34,6 +37,7 @@ def probe(target: Target) -> int | None:
     if finding.problem:
         problem = Secrets(target.env, target.options).withhold(finding.problem)
         raise UnavailableError(one_line(problem))
+    target.device_name = finding.device_name
     return finding.devices
 
 

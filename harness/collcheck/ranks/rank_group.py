@@ -2,7 +2,7 @@
 
 import pickle
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from collcheck.common.text import name_ranks
 from collcheck.oracle.exceptions import Meaning, meaning_of
@@ -12,7 +12,7 @@ from collcheck.ranks.placement import AnyLauncher
 from collcheck.ranks.postmortem import WorldLostError, describe_death, describe_hang
 from collcheck.ranks.requests import Exit
 from collcheck.spec.records import RemoteError
-from collcheck.worker.protocol import Command, Reply, Response, Shutdown
+from collcheck.worker.protocol import Command, Reply, Response, Shutdown, WarmUp
 
 _LOOK_INTERVAL = 0.25  # between looks at the processes, while the channels are silent
 _IDLE_INTERVAL = 0.005
@@ -42,6 +42,8 @@ class RankProcesses:
     def __init__(self, launcher: AnyLauncher, size: int) -> None:
         self.size = size
         self.last_wait = 0.0  # seconds, for the latest answers
+        self._groups = self._groups_counted = 0  # how many the ranks have made
+        self.connections: set[Hashable] = set()  # the communicators that calls have needed
         self._launcher = launcher
         self._channels = Channels(launcher.launch(size), size)
         # After a refusal the ranks tend to stop at each step, and a nap would hold them up.
@@ -52,6 +54,20 @@ class RankProcesses:
         answers = self.collect(timeout)
         self._raise_first_error(answers)
         return [pickle.loads(answer.pickled) for answer in answers if isinstance(answer, Reply)]
+
+    def warm_up(self, timeout: float) -> bool:
+        """Whether the ranks could make their communicator."""
+        for rank in range(self.size):
+            self.send(rank, WarmUp())
+        try:
+            return all(answer and not answer.raised for answer in self.collect(timeout))
+        except WorldLostError:
+            return False
+
+    def take_new_groups(self) -> int:
+        """How many groups have been made since the last time."""
+        new, self._groups_counted = self._groups - self._groups_counted, self._groups
+        return new
 
     def send(self, rank: int, command: Command) -> None:
         self._channels.send(rank, command)
@@ -75,7 +91,9 @@ class RankProcesses:
         if self._was_refused:
             # Often a healthy rank raises because another has died, so give that time to show.
             self.settle(lambda: all(inboxes) and all(box[0].raised for box in callers), 0, _GRACE)
-        return [inbox.popleft() if inbox else None for inbox in inboxes]
+        answers = [inbox.popleft() if inbox else None for inbox in inboxes]
+        self._groups = max(self._groups, answers[0].groups if answers[0] else 0)
+        return answers
 
     def await_each(self, start: float, timeout: float) -> dict[int, tuple[Response | Exit, float]]:
         """Each rank's next answer or its death, and after how many seconds. No death ends this."""
@@ -88,7 +106,8 @@ class RankProcesses:
                 pass
             seconds = time.monotonic() - start
             for rank in self.answered():
-                endings[rank] = self._channels.inboxes[rank].popleft(), seconds
+                answer = self._channels.inboxes[rank].popleft()
+                endings[rank], self._groups = (answer, seconds), max(self._groups, answer.groups)
             endings = {rank: (each, seconds) for each in exits for rank in each.ranks} | endings
         return endings
 

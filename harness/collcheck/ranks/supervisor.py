@@ -1,5 +1,8 @@
 """Keeping a world of one target alive: starting it, replacing it, and knowing when to give up."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from weakref import WeakSet
 
@@ -13,6 +16,7 @@ from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.probing import one_line, probe, with_remedy
 from collcheck.ranks.rank_group import MachineError, RankProcesses
 from collcheck.spec.cases import Case
+from collcheck.spec.startup import Startup
 from collcheck.targets.target import Target
 
 # The backend's own timeout must not fire before ours, or a hang would look like a refusal.
@@ -32,6 +36,13 @@ class Supervisor:
         self._rank_group: RankProcesses | None = None
         self._leases: Leases | None = None
         self._failed_starts: dict[int, int] = {}  # in a row, by world size
+        self.stays_cold = False  # the next call is to be its world's first, so nothing is warmed up
+        self.is_unused = False  # the live world has made no call
+        self._is_warm = False
+        self._can_warm_up = bool(target.seconds_to_connect)
+        self._is_slow_to_release = False
+        self._devices_free_at = 0.0
+        self._startup = Startup()
 
     @property
     def environment(self) -> dict[str, str]:
@@ -53,13 +64,38 @@ class Supervisor:
         if self._rank_group is None or self._rank_group.size != size:
             self.kill()
             self._lease_devices(size)
-            try:
-                self._rank_group = RankProcesses(self._launcher, size)
-            except BaseException:
-                self.kill()
-                raise
-            self._await_start(self._rank_group)
+            # Whoever held the devices before may have just been killed.
+            self._devices_free_at = time.monotonic() + self.target.release_time
+            self._startup += Startup(worlds=1)
+            self.is_unused, self._is_warm = True, False
+            with self._timing():
+                if self._is_slow_to_release:
+                    self._await_release()
+                try:
+                    self._rank_group = RankProcesses(self._launcher, size)
+                except BaseException:
+                    self.kill()
+                    raise
+                self._await_start(self._rank_group)
         return self._rank_group
+
+    def ensure_ready(self, size: int) -> RankProcesses:
+        """Like `ensure_started`, for those who are about to make calls."""
+        rank_group = self.ensure_started(size)
+        if self._can_warm_up and not self._is_warm and not self.stays_cold:
+            rank_group = self._warmed_up(size)
+        if self.is_unused and not self._is_warm:
+            with self._timing():
+                self._await_release()
+        self.is_unused = False
+        return rank_group
+
+    def take_startup(self) -> Startup:
+        """What worlds and groups have cost since the last time."""
+        if rank_group := self._rank_group:
+            self._startup += Startup(groups=rank_group.take_new_groups())
+        startup, self._startup = self._startup, Startup()
+        return startup
 
     def preload(self, module: str) -> None:
         """Have a slow import done once, rather than in every rank of every world."""
@@ -82,6 +118,7 @@ class Supervisor:
         rank_group, self._rank_group = self._rank_group, None
         try:
             if rank_group:
+                self._startup += Startup(groups=rank_group.take_new_groups())
                 rank_group.kill()
         finally:
             if self._leases:
@@ -92,6 +129,30 @@ class Supervisor:
         self._launcher.close()
         if self._leases:
             self._leases.release()
+
+    def _warmed_up(self, size: int) -> RankProcesses:
+        """If it fails again after a pause, the backend is at fault, and the cells will show how."""
+        for _ in range(2):
+            rank_group = self.ensure_started(size)
+            with self._timing():
+                self._is_warm = rank_group.warm_up(self.target.seconds_to_connect)
+            if self._is_warm:
+                return rank_group
+            self.kill()
+            self._is_slow_to_release = True
+        self._can_warm_up = False
+        return self.ensure_started(size)
+
+    def _await_release(self) -> None:
+        time.sleep(max(self._devices_free_at - time.monotonic(), 0))
+
+    @contextmanager
+    def _timing(self) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self._startup += Startup(seconds=time.monotonic() - start)
 
     def _lease_devices(self, size: int) -> None:
         target = self.target

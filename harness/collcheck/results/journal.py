@@ -15,6 +15,7 @@ from collcheck.results.capabilities import capabilities_by_target
 from collcheck.results.model import SCHEMA, Report, Result, Run, Verdict, Waiver
 from collcheck.spec.behaviours import MIXED
 from collcheck.spec.outcomes import FAILURES
+from collcheck.spec.startup import Startup
 
 JOURNAL = "results.jsonl"
 
@@ -120,6 +121,7 @@ def report_of(entries: Iterable[Entry]) -> Report:
         environment=environment,
         behaviours={name: _behaviours(name, listed) for name in environment},
         capabilities=capabilities_by_target(listed, environment),
+        startup=_startup(listed),
         waivers=waivers,
         results=listed,
     )
@@ -139,6 +141,14 @@ def verdict_of(results: list[Result], run: Run, waivers: list[Waiver]) -> Verdic
     if any(disturbed):
         return "incomplete"
     return "pass_with_known_defects" if any(result.known for result in results) else "pass"
+
+
+def _startup(results: list[Result]) -> dict[str, Startup]:
+    totals: dict[str, Startup] = {}
+    for result in results:
+        if result.startup.worlds or result.startup.groups:
+            totals[result.target] = totals.get(result.target, Startup()) + result.startup
+    return totals
 
 
 def _behaviours(target: str, results: list[Result]) -> dict[str, str]:

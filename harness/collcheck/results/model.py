@@ -13,6 +13,7 @@ from collcheck.results.settings import Settings
 from collcheck.results.tallies import Tally
 from collcheck.spec.cells import Cell
 from collcheck.spec.outcomes import FAILURES, Breach, Outcome, worst
+from collcheck.spec.startup import Startup
 
 SCHEMA = 1
 Verdict = Literal["pass", "pass_with_known_defects", "fail", "incomplete"]
@@ -56,6 +57,8 @@ class Result(msgspec.Struct, kw_only=True):
     passed_over: int | None = None
     suite_error: str = ""  # the traceback of an exception in collcheck's own code
     machine_error: str = ""  # the machine ran out of descriptors or disk
+    inferred: int = 0  # cases that count as refused without a try, since their like was refused
+    startup: Startup = Startup()  # of the worlds and groups that were made while it ran
     tallies: list[Tally] | None = None  # its cases by their own axes. None: they were not counted.
 
     @classmethod
@@ -156,6 +159,7 @@ class Report(msgspec.Struct, kw_only=True):
     environment: dict[str, dict[str, Any]]  # by target
     behaviours: dict[str, dict[str, str]]  # by target
     capabilities: dict[str, dict[str, Capability]] = {}  # by target and name
+    startup: dict[str, Startup] = {}  # by target; a run of the first release has none
     waivers: list[Waiver] = []
     results: list[Result]
 

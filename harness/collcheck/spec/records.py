@@ -74,3 +74,9 @@ class RankResult(msgspec.Struct, array_like=True, tag=True):
     bad_return: str = ""  # a return value other than the documented one
     never_completed: bool = False  # is_completed() stayed False
     under_way: bool = False  # the exception came after the backend had accepted a call
+    groups: int = 0  # how many this process has made
+
+    @property
+    def raised_late(self) -> bool:
+        """Whether the exception came only when the results were read."""
+        return self.under_way and not self.tensors

@@ -2,7 +2,7 @@
 
 import datetime
 import fnmatch
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Literal
 
@@ -13,6 +13,8 @@ from packaging.version import InvalidVersion, Version
 from collcheck.spec import patterns
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
+from collcheck.spec.collectives import COLLECTIVES
+from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.modes import mode_of
 from collcheck.spec.ops import meaning
 from collcheck.spec.outcomes import Breach
@@ -46,10 +48,7 @@ class Scope(msgspec.Struct, kw_only=True, omit_defaults=True):
     device_names: list[str] = []
 
     def applies_to(self, environment: Mapping[str, str]) -> bool:
-        device_name = environment.get("device_name", "").casefold()
-        is_on_device = not self.device_names or any(
-            fnmatch.fnmatchcase(device_name, glob.casefold()) for glob in self.device_names
-        )
+        is_on_device = is_named(environment.get("device_name", ""), self.device_names)
         return is_on_device and _in_range(environment.get("torch", ""), self.torch)
 
     @property
@@ -143,6 +142,37 @@ class KnownDefect(Scope, kw_only=True):
     def stalls(self) -> bool:
         """Whether seeing this defect means waiting for a deadline."""
         return "hang" in self.outcome or "handle.completes" in self.rule
+
+
+class RuledOut(Scope, kw_only=True):
+    """Calls that the vendor's manual rules out. One is tried, and speaks for the others."""
+
+    reason: str
+
+    @property
+    def example(self) -> Case:
+        """The call that has the first value of each list."""
+        collective = [*self.collectives, "all_reduce" if self.ops else "broadcast"][0]
+        layout = [*self.layouts, "contiguous"][0]
+        return Case(
+            collective,
+            [*self.dtypes, "float32"][0],
+            [*self.ops, "SUM"][0] if COLLECTIVES[collective].reduces else None,
+            LAYOUTS[layout].shapes[0],
+            [*self.forms, "plain"][0],
+            layout,
+            mode=[*self.modes, "sync"][0],
+        )
+
+    def covers(self, cell: Cell, case: Case | None) -> bool:
+        has_an_op = case and (case.op or not self.ops)
+        return bool(has_an_op) and super().covers(cell, case)
+
+
+def is_named(device_name: str, globs: Sequence[str]) -> bool:
+    """No globs name every device."""
+    name = device_name.casefold()
+    return not globs or any(fnmatch.fnmatchcase(name, glob.casefold()) for glob in globs)
 
 
 @cache

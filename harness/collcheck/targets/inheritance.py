@@ -9,7 +9,16 @@ from collcheck.targets.target import Target
 INHERITABLE = ("supports", "known_defects", "behaviours")
 # These say which target it is, or are facts about one file.
 _NEVER = ("name", "description", "extends", "inherit", "device_files")
-_JOINED = ("imports", "python_path", "refusals", "requires", "supports", "known_defects")
+_JOINED = (
+    "imports",
+    "python_path",
+    "refusals",
+    "requires",
+    "ruled_out",
+    "sizes",
+    "supports",
+    "known_defects",
+)
 _MERGED = ("env", "env_lists", "options", "behaviours")
 
 
@@ -18,7 +27,7 @@ def extended(parent: Target, own: dict[str, Any]) -> dict[str, Any]:
     tables = own.get("inherit", INHERITABLE if _is_same_backend(parent, own) else ["supports"])
     left_behind = {*_NEVER, *(set(INHERITABLE) - set(tables))}
     if own.get("backend", parent.backend) != parent.backend:
-        left_behind.add("env_prefixes")
+        left_behind |= {"env_prefixes", "ruled_out"}
     inherited = {k: v for k, v in msgspec.to_builtins(parent).items() if k not in left_behind}
     # A variable of the child's replaces the parent's, whichever of the two is a list.
     replaced = {*own.get("env", ()), *own.get("env_lists", ())}

@@ -8,11 +8,17 @@ from typing import Any
 import msgspec
 
 from collcheck.common.text import UsageError, choose, read_text
+from collcheck.spec.collectives import COLLECTIVES
+from collcheck.spec.dtypes import DTYPES
+from collcheck.spec.layouts import LAYOUTS
+from collcheck.targets.declarations import RuledOut
 from collcheck.targets.inheritance import extended
 from collcheck.targets.registry import BUILTIN, builtin_targets, file_of, target_names
 from collcheck.targets.target import Target
 from collcheck.targets.torch_defects import torch_defects
 from collcheck.targets.validate import converted, validated
+
+_RULED_OUT_AXES = ("collectives", "dtypes", "ops", "forms", "layouts", "modes")
 
 
 def load_target(name_or_path: str) -> Target:
@@ -51,7 +57,22 @@ def _load(path: Path, name: str, children: tuple[str, ...]) -> Target:
         table = extended(_load(parent_path, parent_name, family), table)
     if "backend" not in table:
         raise UsageError(f"{path}: the key 'backend' is missing; give it, or 'extends'")
-    return converted(table, str(path))
+    target = converted(table, str(path))
+    for index, entry in enumerate(own.ruled_out):
+        _check_ruled_out(entry, f"{path}: ruled_out[{index}]")
+    return target
+
+
+def _check_ruled_out(entry: RuledOut, place: str) -> None:
+    if entry.cells or entry.sides or entry.shapes or entry.groups or entry.ranks:
+        raise UsageError(f"{place}: it takes only {', '.join(_RULED_OUT_AXES)}, and versions")
+    if not entry.names_axes:
+        raise UsageError(f"{place}: say which calls, with one of {', '.join(_RULED_OUT_AXES)}")
+    case = entry.example
+    collective = COLLECTIVES[case.collective]
+    has_a_meaning = collective.has_form(case.form) and collective.has_mode(case.mode)
+    if not has_a_meaning or not LAYOUTS[case.layout].takes(DTYPES[case.dtype]):
+        raise UsageError(f"{place}: the first values of its lists are tried, and {case} is no call")
 
 
 def _keep_off_builtin_name(target: Target, path: Path) -> None:

@@ -7,13 +7,15 @@ from typing import Annotated, Literal
 import msgspec
 
 from collcheck.common.withholding import WITHHELD, Secrets
-from collcheck.targets.declarations import KnownDefect, Support
+from collcheck.targets.declarations import KnownDefect, RuledOut, Support
+from collcheck.targets.sizes import Sizes
 from collcheck.targets.torch_defects import TorchDefect
 
 Leases = Literal["per_rank", "shared", "all", "none"]
 
 # Set in a world that holds leases: the device index of each local rank.
 DEVICE_INDICES = "COLLCHECK_DEVICE_INDICES"
+_CONNECT_TIMEOUT = 120
 
 
 class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -36,8 +38,11 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     launcher: Literal["fork", "spawn", "threads", "mpirun"] = "fork"
     options: dict[str, str] = {}  # for the adapter and the launcher to read
     start_timeout: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 15
+    connect_timeout: Annotated[float, msgspec.Meta(ge=0, le=86400)] | None = None  # see below
+    release_time: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 0  # of a killed rank's device
     device_files: list[str] = []  # globs; a match makes the target a candidate for the default
     devices: Annotated[int, msgspec.Meta(ge=1, le=4096)] | None = None  # counted, if not given
+    device_name: str = ""  # as found when the devices were counted
     leases: Leases | None = None  # see `leasing`
     visibility: list[str] = []  # the variables that say which devices a process sees
     inherit: list[str] | None = None  # the tables that `extends` brings along
@@ -46,6 +51,8 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     requires: list[str] = []  # the capabilities without which a run exits with 1
     behaviours: dict[str, str] = {}
     supports: list[Support] = []
+    ruled_out: list[RuledOut] = []
+    sizes: list[Sizes] = []
     known_defects: list[KnownDefect] = []
     torch_defects: list[TorchDefect] = []  # as listed when the target was loaded
 
@@ -83,6 +90,18 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
         """Whether a world takes a device for each rank, as many as there are, all, or none."""
         is_per_rank = "{local_rank}" in self.device and self.device_type != "cpu"
         return self.leases or ("per_rank" if is_per_rank else "none")
+
+    @property
+    def seconds_to_connect(self) -> float:
+        """What making a communicator may take. Unless it is 0, worlds and groups are warmed up."""
+        if self.connect_timeout is None:
+            return 0 if self.leasing == "none" else _CONNECT_TIMEOUT
+        return self.connect_timeout
+
+    @property
+    def legal_sizes(self) -> Sizes:
+        """The last entry for this device counts, so that a file can override the one it extends."""
+        return next((s for s in self.sizes[::-1] if s.applies_to(self.device_name)), Sizes())
 
     def device_of(self, local_rank: int) -> str:
         index = local_rank

@@ -19,8 +19,9 @@ from collcheck.spec.modes import MODES
 from collcheck.spec.ops import OP_SPELLINGS
 from collcheck.spec.outcomes import FAILURES
 from collcheck.spec.rules import RULES
-from collcheck.targets.declarations import KnownDefect, Support
+from collcheck.targets.declarations import KnownDefect, RuledOut, Support
 from collcheck.targets.inheritance import INHERITABLE
+from collcheck.targets.sizes import Sizes
 from collcheck.targets.target import Target
 
 _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
@@ -38,9 +39,14 @@ _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
     "requires": list(CAPABILITIES),
     "inherit": INHERITABLE,
 }
-_TABLE_LISTS: dict[str, type[msgspec.Struct]] = {"supports": Support, "known_defects": KnownDefect}
+_TABLE_LISTS: dict[str, type[msgspec.Struct]] = {
+    "supports": Support,
+    "known_defects": KnownDefect,
+    "ruled_out": RuledOut,
+    "sizes": Sizes,
+}
 # Facts about the run, not the file.
-_NOT_KEYS = ("source", "torch_defects", "env_lists", "env_chosen", "is_combination")
+_NOT_KEYS = ("source", "torch_defects", "env_lists", "env_chosen", "is_combination", "device_name")
 _NOT_EMPTY = ("name", "backend", "device", "extends", "reason", "outcome")
 _SHAPES = {
     "backend": (r"([!-~]*[a-z0-9_])?", "'mybackend'"),
@@ -65,7 +71,10 @@ def validated(
             raise UsageError(f"{place}: the key {key!r} is given twice")
         if str(fields[key]).startswith("list") and not isinstance(value, list):
             value = [value]
-        clean[key] = _value(key, _trimmed(value), fields[key], f"{place}: {key}")
+        if model is Sizes:
+            clean[key] = _trimmed(value) if key == "device_names" else _lowered(value)
+        else:
+            clean[key] = _value(key, _trimmed(value), fields[key], f"{place}: {key}")
         if key in _NOT_EMPTY and clean[key] in ("", []):
             raise UsageError(f"{place}: {key} is empty")
     if isinstance(env := clean.get("env"), dict):
@@ -104,6 +113,12 @@ def _trimmed(value: Any) -> Any:
     if isinstance(value, list):
         return [*map(_trimmed, value)]
     return value.strip() if isinstance(value, str) else value
+
+
+def _lowered(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_lowered, value)]
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _value(key: str, value: Any, field_type: Any, place: str) -> Any:

@@ -38,6 +38,12 @@ class Adapter:
         is_available = getattr(module, "is_available", lambda: True)
         return int(module.device_count()) if is_available() else 0
 
+    @classmethod
+    def name_device(cls, target: Target) -> str:
+        """The first device's model. Called in a probe, like `count_devices`."""
+        module = getattr(torch, target.device_type, None)
+        return str(module.get_device_name(0)) if hasattr(module, "get_device_name") else ""  # type: ignore[union-attr]
+
     def select_device(self) -> torch.device:
         device = torch.device(self.assignment.target.device_of(self.assignment.local_rank))
         module = getattr(torch, device.type, None)

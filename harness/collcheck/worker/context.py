@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from collcheck.spec.collectives import OLDER_NAMES
 from collcheck.spec.records import ProgramStep, Step
-from collcheck.worker.errors import MissingApiError, absent, into_backend
+from collcheck.worker.errors import DamagedError, MissingApiError, absent, into_backend
 from collcheck.worker.protocol import Assignment
 
 if TYPE_CHECKING:
@@ -46,12 +46,35 @@ class Context:
         self._groups: dict[tuple[int, ...], Any] = {}
         self.completed_steps: set[ProgramStep] = set()
         self.failed_step: ProgramStep | None = None
+        self._warms_up_groups = False
         _current.context = self
+
+    @property
+    def groups_made(self) -> int:
+        """By anyone, a device mesh too. torch counts them to name them, the world's first."""
+        return max(int(lookup("distributed_c10d")._world.group_count) - 1, 0)
+
+    def warm_up(self) -> None:
+        """Make the world's communicator now, and each group's when a case first names the group."""
+        self._first_call(None, self.size)
+        self._warms_up_groups = True
+
+    def _first_call(self, group: Any, size: int) -> None:
+        import torch
+
+        ones = torch.ones(1).to(self.device)
+        dist_fn("all_reduce")(ones, **({} if group is None else {"group": group}))
+        self.adapter.flush()
+        if (total := ones.item()) != size:
+            raise DamagedError(f"the first all_reduce of ones gave {total}, and not {size}")
 
     def group(self, members: tuple[int, ...]) -> Any:
         """The group of these global ranks. Every rank must ask for groups in the same order."""
         if members not in self._groups:
             self._groups[members] = self.new_group(members)
+            if self._warms_up_groups and self.rank in members:
+                # torch wants all members in a group's first call, which a batch need not have.
+                self._first_call(self._groups[members], len(members))
         return self._groups[members]
 
     def use_as_group(self, members: tuple[int, ...], group: Any) -> None:
@@ -65,6 +88,8 @@ class Context:
         return Attempt(step, self, {})
 
     def new_group(self, members: tuple[int, ...]) -> Any:
+        if not self.adapter.assignment.target.legal_sizes.allows_group(members, self.size):
+            raise MissingApiError(f"the target's `sizes` rule out a group of ranks {members}")
         with step(f"make {members}"):
             return into_backend(self.adapter.new_group, members)
 

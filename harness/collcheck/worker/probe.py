@@ -15,6 +15,7 @@ from collcheck.targets.target import Target
 class ProbeResult(msgspec.Struct):
     problem: str = ""
     devices: int | None = None  # None for a target that leases none
+    device_name: str = ""
 
 
 def examine(target: Target) -> ProbeResult:
@@ -35,7 +36,9 @@ def examine(target: Target) -> ProbeResult:
         return ProbeResult(f"torch {torch.__version__} was built without {target.backend}")
     adapter = pkgutil.resolve_name(target.adapter or "collcheck.worker.adapter:Adapter")
     if devices := target.devices or int(adapter.count_devices(target)):
-        return ProbeResult(devices=devices)
+        # Asking for the name can start the device, so only where something depends on it.
+        name = adapter.name_device(target) if any(s.device_names for s in target.sizes) else ""
+        return ProbeResult(devices=devices, device_name=name)
     return ProbeResult(f"torch {torch.__version__} sees no {target.device_type} device")
 
 

@@ -37,6 +37,10 @@ class RunFunction(msgspec.Struct, array_like=True, tag=True):
     python_path: list[str]
 
 
+class WarmUp(msgspec.Struct, array_like=True, tag=True):
+    """Make the world's communicator, and reply."""
+
+
 class Shutdown(msgspec.Struct, array_like=True, tag=True):
     """Destroy the process group, reply and exit."""
 
@@ -45,7 +49,8 @@ class Reply(msgspec.Struct, array_like=True, tag=True):
     pickled: bytes = b""
     raised: RemoteError | None = None
     steps: list[ProgramStep] = []  # those that a program completed
+    groups: int = 0  # how many this process has made
 
 
-Command = RunSteps | Resume | RunFunction | Shutdown
+Command = RunSteps | Resume | RunFunction | WarmUp | Shutdown
 Response = RankResult | Reply

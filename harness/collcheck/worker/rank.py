@@ -25,6 +25,7 @@ from collcheck.worker.protocol import (
     RunFunction,
     RunSteps,
     Shutdown,
+    WarmUp,
 )
 from collcheck.worker.stacks import record_stacks
 
@@ -75,12 +76,15 @@ def _command_loop(channel: Channel[Command], context: "Context") -> None:
         order = postponed.popleft() if postponed else channel.receive()
         if isinstance(order, RunSteps):
             for record in runner.run(order):
+                record.groups = context.groups_made
                 channel.send(record)
                 # Going on alone would pair this rank's next call with its peers' last.
                 while record.raised and not isinstance(later := channel.receive(), Resume):
                     postponed.append(later)
         elif isinstance(order, RunFunction):
             channel.send(_run(order, context))
+        elif isinstance(order, WarmUp):
+            channel.send(_reply(context.warm_up, context.device.type != "cpu"))
         elif isinstance(order, Shutdown):
             channel.send(_reply(context.adapter.leave))
             return
@@ -89,7 +93,7 @@ def _command_loop(channel: Channel[Command], context: "Context") -> None:
 def _run(order: RunFunction, context: "Context") -> Reply:
     context.completed_steps, context.failed_step = set(), None
     reply = _reply(partial(_call, order, context), context.device.type != "cpu")
-    reply.steps = list(context.completed_steps)
+    reply.steps, reply.groups = list(context.completed_steps), context.groups_made
     if reply.raised:
         reply.raised.step = context.failed_step
     return reply
