@@ -85,9 +85,9 @@ def corruptions(
             flipped = int.from_bytes(expected, "little") ^ int.from_bytes(actual, "little")
             index = found.first + sum(segment.size for segment in operand.segments[: found.number])
             place = rank, hosts[rank], operand.name, index
-            yield Corruption(
-                call, str(plan.case), *place, f"{flipped:#0{2 + 2 * size}x}", found.count
-            )
+            bits, origin = f"{flipped:#0{2 + 2 * size}x}", found.segment(plan).source
+            source = plan.members[origin] if origin >= 0 else None
+            yield Corruption(call, str(plan.case), *place, bits, found.count, source)
 
 
 def run_round(world: CellWorld, cases: list[Case], soak: Soak) -> list[Case]:

@@ -1,19 +1,22 @@
-"""Soak runs and bandwidth sweeps, as lines of text and as curves."""
+"""Soak runs and bandwidth sweeps, as lines of text and as curves.
+
+The page reaches the lines and maps of `damage` and `pairs` through this module too.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from collcheck.render.damage import damage_lines as damage_lines
+from collcheck.render.pairs import heat_maps as heat_maps
+from collcheck.render.pairs import pair_lines as pair_lines
+from collcheck.render.pairs import places as places
+from collcheck.render.text import show_bytes as show_bytes
 from collcheck.results.measurements import Point, Soak
 from collcheck.results.model import Result
 
 _CORRUPTIONS_SHOWN = 8
 PLOT_WIDTH, PLOT_HEIGHT = 260, 110
-
-
-def show_bytes(count: float) -> str:
-    power = min(int(math.log(max(abs(count), 1), 1024) + 1e-9), 4)
-    return f"{count / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
 def measurement_lines(results: Sequence[Result]) -> Iterator[str]:
@@ -22,6 +25,10 @@ def measurement_lines(results: Sequence[Result]) -> Iterator[str]:
             yield from ["", result.id, *(f"  {line}" for line in soak_lines(result.soak))]
         if result.curve:
             yield from ["", result.id, *curve_lines(result.curve)]
+        if result.pairs:
+            yield from ["", result.id, *(f"  {line}" for line in pair_lines(result.pairs))]
+    if lines := damage_lines(results):
+        yield from ["", "Damaged data", *(f"  {line}" for line in lines)]
 
 
 def soak_lines(soak: Soak, most: int | None = _CORRUPTIONS_SHOWN) -> Iterator[str]:
@@ -33,6 +40,7 @@ def soak_lines(soak: Soak, most: int | None = _CORRUPTIONS_SHOWN) -> Iterator[st
         yield (
             f"call {each.call}, rank {each.rank} on {each.host}: {each.tensor}[{each.index}] has"
             f" bits {each.flipped_bits} flipped ({each.elements} wrong), in {each.case}"
+            + ("" if each.source is None else f"; the data is from rank {each.source}")
         )
     for what in ("memory_bytes", "descriptors", "threads") if soak.growth else ():
         worst = max(soak.growth, key=lambda growth: getattr(growth, what))

@@ -1,5 +1,6 @@
 """Text that every rendering shares."""
 
+import math
 import shlex
 import textwrap
 from collections.abc import Iterator
@@ -15,6 +16,11 @@ from collcheck.spec.tiers import TIERS
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' if count != 1 else ''}"
+
+
+def show_bytes(count: float) -> str:
+    power = min(int(math.log(max(abs(count), 1), 1024) + 1e-9), 4)
+    return f"{count / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
 def repro_command(result: Result, settings: Settings) -> str:
@@ -56,6 +62,7 @@ def show_breach(
     notes = {
         "case": breach.case and f"{breach.case}{share}",
         "cause": breach.cause,
+        "source": breach.source,
         "retry": breach.recurrence,
         "known": breach.known,
         "again": settings and repro_command(result, settings),

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from collcheck.results.measurements import Soak
 from collcheck.results.model import Result
+from collcheck.results.suspects import by_world, source_of
 from collcheck.results.tallies import summed
 from collcheck.spec.outcomes import INTERMITTENT, Breach, Outcome, worst_first
 
@@ -51,12 +52,18 @@ def _breaches(earlier: Result, later: Result) -> list[Breach]:
     by_kind = {_kind(breach): breach for breach in later.breaches}
     for breach in earlier.breaches:
         if again := by_kind.get(_kind(breach)):
-            by_kind[_kind(breach)] = replace(again, count=breach.count + again.count)
+            by_kind[_kind(breach)] = _sum(breach, again)
         elif later.cut_short:
             by_kind[_kind(breach)] = breach
         else:
             by_kind[_kind(breach)] = replace(breach, recurrence=INTERMITTENT)
     return worst_first(by_kind.values())
+
+
+def _sum(earlier: Breach, later: Breach) -> Breach:
+    damage = () if later.cause_kind else (*earlier.damage, *later.damage)
+    source = source_of(by_world(damage)[-1]) if damage else None
+    return replace(later, count=earlier.count + later.count, damage=damage, source=source)
 
 
 def _soak(earlier: Soak | None, later: Soak | None) -> Soak | None:

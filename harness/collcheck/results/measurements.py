@@ -1,5 +1,7 @@
 """What a soak run and a bandwidth sweep measure, besides their cells' outcomes."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 
@@ -14,6 +16,7 @@ class Corruption(msgspec.Struct):
     index: int  # in the flattened tensor
     flipped_bits: str  # expected XOR actual, in hexadecimal
     elements: int  # how many of the piece's are wrong
+    source: int | None = None  # the rank whose data the piece is; None for a reduction
 
 
 class Growth(msgspec.Struct):
@@ -46,14 +49,40 @@ class Point(msgspec.Struct):
     bus_bytes_per_second: float
 
 
+class PairTiming(msgspec.Struct):
+    size_bytes: int
+    seconds: float  # for each message of a stream, in the best timing
+    slowdown: float | None = None  # only of an outlier: its time over that of a usual pair
+
+
 class Pair(msgspec.Struct):
     """Messages from one rank to another."""
 
     source: int
     destination: int
+    hosts: tuple[str, str] = ("", "")  # of the source and the destination
+    devices: tuple[str, str] = ("", "")
+    checked: int = 0  # messages
+    damaged: int = 0
+    timings: list[PairTiming] = []  # the smallest size first; none if a message was damaged
+
+    @property
+    def is_slow(self) -> bool:
+        return any(timing.slowdown for timing in self.timings)
+
+    def add_timing(self, size_bytes: int, seconds: float, slowdown: float | None) -> None:
+        self.timings.append(PairTiming(size_bytes, seconds, slowdown))
 
 
 class Measured(msgspec.Struct):
     curve: list[Point] = []
     pairs: list[Pair] = []
     soak: Soak | None = None
+
+    def add_pair(
+        self, source: int, destination: int, hosts: Sequence[str], devices: Sequence[str]
+    ) -> Pair:
+        """`hosts` and `devices` are those of all ranks."""
+        ends = (hosts[source], hosts[destination]), (devices[source], devices[destination])
+        self.pairs.append(Pair(source, destination, *ends))
+        return self.pairs[-1]

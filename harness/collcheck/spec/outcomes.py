@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import msgspec
 
 from collcheck.spec.cases import Case
+from collcheck.spec.damage import Damage
 
 Outcome = Literal["pass", "unsupported", "not_run", "error", "wrong", "hang", "crash"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)  # from best to worst
@@ -53,6 +54,8 @@ class Breach(msgspec.Struct, frozen=True, omit_defaults=True):
     known: str | None = None  # the reason that the target gives, if it lists this defect
     cause: str | None = None  # an explanation that reproduces the observed bits
     cause_kind: str | None = None  # one of CAUSE_KINDS; None if no explanation fits
+    source: str | None = None  # the card or link that explains wrong values, or that none does
+    damage: tuple[Damage, ...] = ()  # the evidence for that
     recurrence: str | None = None  # REPEATABLE, DEPENDENT or INTERMITTENT; None if not tried again
     unwritten: bool = False  # all that is wrong has the case's layout, and is as it was before
     refused: bool = False  # the call was cleanly refused, where that is not allowed

@@ -64,6 +64,9 @@ class FailedCall:
         self.results = [
             s for s in self.wrong_segments if s.segment.source not in (UNCHANGED, UNSPECIFIED)
         ]
+        origins = {(mismatch.segment(plan).source, mismatch.rank) for mismatch in found}
+        # Of every wrong result, also beyond those that are kept: its source, and who holds it.
+        self.deliveries = {each for each in origins if each[0] not in (UNCHANGED, UNSPECIFIED)}
         self.are_reduced = all(s.segment.source == REDUCED for s in self.results)
 
     def inputs(self, wrong: WrongSegment) -> Array:
