@@ -17,8 +17,8 @@ from collcheck.engine.result_builder import ResultBuilder
 def log_cases(log):
     record = CaseRunner._record
 
-    def record_and_log(runner, plan, result, verdict, may_refuse):
-        breaches = record(runner, plan, result, verdict, may_refuse)
+    def record_and_log(runner, plan, result, verdict, *others):
+        breaches = record(runner, plan, result, verdict, *others)
         is_rerun = type(runner._builder) is not ResultBuilder
         if not is_rerun and (breaches is not None or verdict.outcome == "unsupported"):
             outcome = "refused" if breaches is None else "pass"

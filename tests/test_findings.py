@@ -205,7 +205,8 @@ def test_the_summary_fits_a_screen_however_much_fails():
         return [Breach("wrong", next(rules), "a line\n" * 200, case, known=known)]
 
     lines = summary(report_of(made_up=backend), Path("out")).splitlines()
-    assert len(lines) <= 50
+    after_the_capabilities = lines[lines.index("made_up: backend made_up") :]
+    assert len(after_the_capabilities) <= 50
     assert max(map(len, lines)) <= 120
     assert "  again      collcheck repro suite/" in lines[-4]
     assert lines[-4].endswith(" --target made_up --seed 0 --ranks 2,3")

@@ -65,18 +65,20 @@ def _name_values(reach: Reach) -> str:
     """What was refused is left out of "every", and "but" names only what was seen to pass."""
     axis, values = reach.axis, reach.affected
     spared = reach.unaffected | reach.failing_otherwise
+    is_reducing = axis == "collective" and values | spared <= set(REDUCING)
+    noun = "reducing collective" if is_reducing else axis
     tried = " tried" if reach.untried else ""
     # A few dtypes stand for all of them, but a few collectives do not.
     is_sample = axis != "collective" or len(reach.untried) < len(values)
     if len(values) > _MOST_NAMED and not spared and is_sample:
-        return f"every {axis}{tried}"
+        return f"every {noun}{tried}"
     for family, members in _FAMILIES.items():
         if len(values) >= _MOST_NAMED and values <= members and spared and not spared & members:
             return f"every {family}{' tried' if reach.untried & members else ''}"
     if len(values) <= _MOST_NAMED:
         return listing(in_order(values))
     if len(spared) <= 2 and not reach.failing_otherwise and is_sample:
-        return f"every {axis}{tried} but {listing(in_order(spared))}"
+        return f"every {noun}{tried} but {listing(in_order(spared))}"
     named = ", ".join(in_order(values)[: _MOST_NAMED - 1])
     return f"{named} and {len(values) - _MOST_NAMED + 1} more {axis}s"
 

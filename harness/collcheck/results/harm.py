@@ -12,6 +12,7 @@ from collcheck.spec.traits import PLAIN, trait_of
 OUTCOMES_BY_HARM: tuple[Outcome, ...] = ("wrong", "hang", "crash", "error")
 
 _EVERYDAY_DTYPES = ("float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8")
+_EVERYDAY_OPS = (None, "SUM", "AVG", "MIN", "MAX", "PRODUCT")
 _RARE_TRAITS = ("other_form", "other_mode", "other_argument", "sparse")
 _MISHAP_SUITES = ("timeouts", "peers", "coalescing", "lifetimes", "leaks", "behaviours")
 
@@ -42,5 +43,5 @@ def harm_of(result: Result, breach: Breach) -> Harm:
         return Harm.RARE
     if case is None:
         return Harm.LESS_COMMON if result.suite in _MISHAP_SUITES else Harm.EVERYDAY
-    is_everyday = trait == PLAIN and case.dtype in _EVERYDAY_DTYPES
+    is_everyday = trait == PLAIN and case.dtype in _EVERYDAY_DTYPES and case.op in _EVERYDAY_OPS
     return Harm.EVERYDAY if is_everyday else Harm.LESS_COMMON
