@@ -7,12 +7,28 @@ import click
 from collcheck.cli._options import run_options
 from collcheck.engine.catalogue import check_selection, planned
 from collcheck.engine.options import read_settings
+from collcheck.engine.schedule import worlds_for
+from collcheck.render.text import counted, printable
+from collcheck.results.axes import listing
+
+_MORE_WORLDS = """\
+That is for one worker. A run needs more for each failure, for calls that only some ranks refuse,
+and on a backend that aborts its process at a timeout."""
 
 
 @click.command("list")
 @run_options("target", "ranks", "tier", "select", "object_gather", "ddp_wrapper", "topology")
-def command(**given: Any) -> None:
+@click.option("--worlds", is_flag=True, help="Say how many worlds the run needs instead.")
+def command(worlds: bool, **given: Any) -> None:
     """List the cells that a run would check."""
     settings = read_settings(given, must_run=False)
     check_selection(settings)
-    click.echo("\n".join(dict.fromkeys(cell.id for _, cell, _ in planned(settings))))
+    plan = planned(settings)
+    if not worlds:
+        click.echo("\n".join(dict.fromkeys(cell.id for _, cell, _ in plan)))
+        return
+    for target, sizes in settings.ranks.items():
+        cells = [cell for name, cell, _ in plan if name == target]
+        needed = f"{counted(sum(worlds_for(cells)), 'world')} for {counted(len(cells), 'cell')}"
+        click.echo(printable(f"{target}: {needed}, on {listing(sizes)} ranks"))
+    click.echo(_MORE_WORLDS)

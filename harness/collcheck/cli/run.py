@@ -8,8 +8,8 @@ import click
 
 from collcheck.cli._options import run_options
 from collcheck.common.text import UsageError
-from collcheck.engine.catalogue import suites_folder
 from collcheck.engine.options import OPTIONS
+from collcheck.engine.suites import suites_folder
 from collcheck.ranks.cluster.job import find_job
 
 

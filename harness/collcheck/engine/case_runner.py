@@ -166,7 +166,7 @@ class CaseRunner:
         return {case: refusal for case, refusal in found.items() if refusal}
 
     def _try_out(self, case: Case) -> Trial | None:
-        """It is not recorded. If it does harm, the cases that it speaks for are made, and show it."""
+        """It is not recorded. If it does harm, the cases that it stands for are made instead."""
         ((plan, result),) = self._stream([case])
         found, is_lost = verdict(ranks_of(result), Circumstances(self._refusals)), not self._is_live
         if isinstance(result, WorldLostError):
@@ -193,7 +193,7 @@ class CaseRunner:
         return any(self._builder.known_reason(breach) is None for breach in breaches)
 
     def _blames_a_refusal(self, refused: Sequence[Case]) -> bool:
-        """Whether a plain call fails after one of these refusals, and not before, in a new world."""
+        """Whether a plain call fails after one of these refusals, and not before it."""
         restarts.start_afresh(self._supervisor)
         canary = canary_of("all_reduce")
         cases = [canary]
@@ -208,11 +208,11 @@ class CaseRunner:
                 elif failure := self._failure_of(plan, result):
                     break
         restarts.start_afresh(self._supervisor)
-        raised, case = last
-        if not (failure and raised and case):
+        raised, blamed = last
+        if not (failure and raised and blamed):
             return False
-        self._builder.add([_not_recovered(raised, case, canary, failure)])
-        self._budget.note_harmful_refusal(case)
+        self._builder.add([_not_recovered(raised, blamed, canary, failure)])
+        self._budget.note_harmful_refusal(blamed)
         return True
 
     def accepts(self, cases: Sequence[Case]) -> bool:

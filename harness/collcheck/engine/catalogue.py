@@ -1,37 +1,18 @@
 """The cells that the shipped suites hold, found without pytest or torch."""
 
-import importlib
-import importlib.util
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from pathlib import Path
-from types import ModuleType
 
-import collcheck
 from collcheck.common.text import UsageError, suggestion
+from collcheck.engine.schedule import in_running_order
+from collcheck.engine.suites import suites_folder, suites_module
 from collcheck.results.settings import Settings
 from collcheck.spec import patterns
 from collcheck.spec.cells import Cell, Grid
 from collcheck.spec.tiers import TIERS
 
 Check = Callable[..., None]
-_PACKAGE = "collcheck_suites"  # a user's project may have a `suites` of its own
-
-
-def suites_folder() -> Path:
-    package = Path(collcheck.__file__).parent
-    shipped = package / "suites"
-    return shipped if shipped.is_dir() else package.parent.parent / "suites"
-
-
-def suites_module(name: str) -> ModuleType:
-    if _PACKAGE not in sys.modules:
-        spec = importlib.util.spec_from_file_location(_PACKAGE, suites_folder() / "__init__.py")
-        assert spec is not None
-        sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
-    return importlib.import_module(f"{_PACKAGE}.{name}")
 
 
 @cache
@@ -53,19 +34,14 @@ def cells_of(check: Check, settings: Settings, target: str) -> Iterator[Cell]:
             yield cell
 
 
-def place_of(cell: Cell) -> tuple[int, bool, bool]:
-    """A world's own facts come first, and its teardown last."""
-    return cell.ranks, cell.id.startswith("world/teardown/"), cell.suite != "world"
-
-
 def planned(settings: Settings) -> list[tuple[str, Cell, Check]]:
     """Every target's cells, in the order in which they run."""
     return [
         (target, cell, check)
         for target in settings.ranks
-        for cell, check in sorted(
+        for cell, check in in_running_order(
             ((cell, check) for check in checks() for cell in cells_of(check, settings, target)),
-            key=lambda found: place_of(found[0]),
+            lambda found: found[0],
         )
     ]
 

@@ -9,7 +9,8 @@ import msgspec
 
 import collcheck
 from collcheck.common.text import UsageError
-from collcheck.engine.catalogue import planned, suites_folder
+from collcheck.engine.catalogue import planned
+from collcheck.engine.suites import suites_folder
 from collcheck.results.model import Result
 from collcheck.results.settings import Settings
 from collcheck.spec.cells import Cell

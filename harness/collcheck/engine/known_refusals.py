@@ -20,9 +20,6 @@ from collcheck.spec.layouts import LAYOUTS, row_major
 from collcheck.targets.declarations import RuledOut
 
 _TIMES_SEEN = 2  # a rare error can pass for a refusal once
-# Backends check for gaps and for the order of strides, and not for each layout.
-_STANDS_FOR = {"channels_last": "transposed", "columns": "step"}
-_TRIAL_SHAPE = (3, 5)
 
 Roles = frozenset[tuple[bool, bool]]  # of a rank's unusual tensors: is it read, and is it written?
 
@@ -88,11 +85,14 @@ class KnownRefusals:
             if not (trial and trial.is_clean and (is_one_sided or trial.has_cost_the_world)):
                 return None
             refused = [
-                each for r, each in _roles(trial.plan).items() if r in trial.verdict.refusers
+                (_is_root(trial.plan, rank), each)
+                for rank, each in _roles(trial.plan).items()
+                if each and rank in trial.verdict.refusers
             ]
             # A rank that refuses some unusual tensors also refuses those and more.
-            if any(each and each <= own for each in refused for own in roles.values()):
-                return trial.verdict
+            for rank, own in roles.items():
+                if any(root == _is_root(plan, rank) and each <= own for root, each in refused):
+                    return trial.verdict
         return None
 
     def _trial(self, case: Case, try_out: TryOut) -> Trial | None:
@@ -113,12 +113,12 @@ def _kind(plan: CasePlan) -> Hashable:
 
 
 def _trial_case(case: Case, side: str) -> Case:
-    layout = _STANDS_FOR.get(case.layout, case.layout)
+    layout = case.layout
     return Case(
         case.collective,
         "complex64" if layout == "conj" else "float32",
         case.op and "SUM",
-        _TRIAL_SHAPE,
+        LAYOUTS[layout].shapes[1],
         layout=layout,
         side=side,  # type: ignore[arg-type]
     )
@@ -138,6 +138,13 @@ def _roles(plan: CasePlan) -> Mapping[int, Roles]:
         for rank, step in enumerate(plan.steps)
         if rank in plan.members and step.invocations
     }
+
+
+def _is_root(plan: CasePlan, rank: int) -> bool:
+    """A root runs other code than its peers. A message is a call of its own on any rank."""
+    collective = COLLECTIVES[plan.case.collective]
+    has_root = collective.rooted and not collective.point_to_point
+    return has_root and rank == plan.members[plan.case.root]
 
 
 def _mixes_messages(plan: CasePlan) -> bool:

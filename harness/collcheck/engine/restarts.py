@@ -43,7 +43,8 @@ def after_case(
 ) -> None:
     """After a refusal that was one-sided, or left work behind, the ranks' calls are out of step."""
     refusers = {rank: record for rank, record in enumerate(records) if record and record.raised}
-    if not all(records) or (refusers and not _refused_alike(plan, refusers)) or any(_is_from_the_device(supervisor, record) for record in refusers.values()):
+    is_out_of_step = not all(records) or (refusers and not _refused_alike(plan, refusers))
+    if is_out_of_step or any(_is_from_the_device(supervisor, r) for r in refusers.values()):
         supervisor.kill()
 
 
@@ -73,7 +74,9 @@ def may_have_damaged_memory(records: Sequence[RankResult | None]) -> bool:
 
 def after_function(supervisor: Supervisor, size: int, raised: Mapping[int, RemoteError]) -> None:
     """Unless all ranks stopped at the same line, their calls are out of step."""
-    if (raised and (len(raised) < size or len({each.traceback for each in raised.values()}) > 1)) or any(map(is_device_fault, raised.values())):
+    places = {each.traceback for each in raised.values()}
+    is_out_of_step = raised and (len(raised) < size or len(places) > 1)
+    if is_out_of_step or any(map(is_device_fault, raised.values())):
         supervisor.kill()
 
 

@@ -32,6 +32,7 @@ class ResultBuilder:
         self.counts: Counter[Outcome] = Counter()
         self.measured = Measured()
         self.is_cut_short = self.has_ended_early = self.uses_up_the_world = False
+        self.has_lost_its_world = False
         self.suite_error = self.machine_error = ""
         self._unrecognized: Counter[str] = Counter()
         self._untried: Counter[str] = Counter()

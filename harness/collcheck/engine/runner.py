@@ -12,12 +12,14 @@ from msgspec.structs import replace
 
 from collcheck.engine.case_runner import SLOW_IMPORT, StopCell
 from collcheck.engine.catalogue import Check
+from collcheck.engine.functions import run_function
 from collcheck.engine.history import CallHistory
 from collcheck.engine.known_refusals import KnownRefusals
 from collcheck.engine.replay import replay
 from collcheck.engine.reruns import Reruns
 from collcheck.engine.restarts import start_afresh
 from collcheck.engine.result_builder import ResultBuilder
+from collcheck.engine.schedule import MOST_SHARERS, shares_a_used_world
 from collcheck.engine.world import CellWorld
 from collcheck.ranks.launcher import TooSmallError, UnavailableError
 from collcheck.ranks.postmortem import WorldLostError
@@ -28,8 +30,11 @@ from collcheck.results.model import Result
 from collcheck.results.settings import Settings
 from collcheck.spec.cells import Cell
 from collcheck.spec.outcomes import INTERMITTENT, REPEATABLE, Breach
+from collcheck.spec.rules import VALUE_RULES
+from collcheck.worker.context import forget_groups
 
 HANGS_IN_A_ROW = 3
+_HEALTH_SECONDS = 5  # a used world that is slower than this is replaced
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EDQUOT, errno.ENOMEM)
 
 
@@ -73,29 +78,13 @@ class Runner:
         each new failure, so that a kill does not lose it.
         """
         supervisor, call_history = self.supervisor(target), self.call_history(target)
-        builder = ResultBuilder(supervisor.target, cell, self.settings.known_defects)
-        call_history.open_cell(self.settings.seed)
-        if on_failure:
-            builder.save = lambda: on_failure(
-                replace(call_history.explained(builder.result()), cut_short=True)
-            )
-        self.stop_reason, supervisor.stays_cold = "", False
-        try:
-            self._check(supervisor, cell, check, builder, is_last)
-        except UnavailableError as error:
-            self.stop_reason = f"target {target} is unavailable: {error}"
-            _cut_short(builder, "the run was cut short")
-        except TooSmallError as error:
-            builder.skip("not_run", str(error))
-        except KeyboardInterrupt as interruption:
-            if not self.settings.soak:
-                raise
-            self.restart(target)  # hours of findings are in this one cell, so it is recorded
-            self.stop_reason = str(interruption) or "interrupted"
-            _cut_short(builder, "the run was cut short")
-        except Exception as error:
-            self.restart(target)
-            _note_error(builder, error)
+        if supervisor.sharers and not shares_a_used_world(cell):
+            start_afresh(supervisor)
+        was_used = bool(supervisor.sharers)
+        builder = self._attempt(target, cell, check, is_last, None if was_used else on_failure)
+        if was_used and _may_stem_from_use(builder):
+            start_afresh(supervisor)
+            builder = self._attempt(target, cell, check, is_last, on_failure)
         result = call_history.explained(builder.result())
         if self._reruns and not builder.is_cut_short:
             again = partial(replay, supervisor, cell, self.settings)
@@ -124,6 +113,40 @@ class Runner:
         for supervisor in self._supervisors.values():
             supervisor.close()
 
+    def _attempt(
+        self,
+        target: str,
+        cell: Cell,
+        check: Check,
+        is_last: bool,
+        on_failure: Callable[[Result], None] | None,
+    ) -> ResultBuilder:
+        supervisor, call_history = self.supervisor(target), self.call_history(target)
+        builder = ResultBuilder(supervisor.target, cell, self.settings.known_defects)
+        call_history.open_cell(self.settings.seed)
+        if on_failure:
+            builder.save = lambda: on_failure(
+                replace(call_history.explained(builder.result()), cut_short=True)
+            )
+        self.stop_reason, supervisor.stays_cold = "", False
+        try:
+            self._check(supervisor, cell, check, builder, is_last)
+        except UnavailableError as error:
+            self.stop_reason = f"target {target} is unavailable: {error}"
+            _cut_short(builder, "the run was cut short")
+        except TooSmallError as error:
+            builder.skip("not_run", str(error))
+        except KeyboardInterrupt as interruption:
+            if not self.settings.soak:
+                raise
+            self.restart(target)  # hours of findings are in this one cell, so it is recorded
+            self.stop_reason = str(interruption) or "interrupted"
+            _cut_short(builder, "the run was cut short")
+        except Exception as error:
+            self.restart(target)
+            _note_error(builder, error)
+        return builder
+
     def _check(
         self,
         supervisor: Supervisor,
@@ -151,8 +174,11 @@ class Runner:
         except WorldLostError as loss:
             builder.add([_breach_of(loss, supervisor, cell.ranks)])
         builder.has_ended_early = not has_finished and bool(builder.breaches)
-        if builder.uses_up_the_world:
-            start_afresh(supervisor)
+        builder.has_lost_its_world = not supervisor.is_live
+        if builder.uses_up_the_world or supervisor.sharers:
+            may_share = not builder.breaches and not is_last
+            if not (may_share and shares_a_used_world(cell) and _can_share(supervisor, cell)):
+                start_afresh(supervisor)
         if is_last:
             try:
                 supervisor.shutdown()
@@ -172,6 +198,23 @@ class Runner:
             self.stop_reason = f"{HANGS_IN_A_ROW} cells in a row hung, the last being {result.id}"
         if not supervisor.ranks and not supervisor.can_start(result.ranks):
             self.stop_reason = self.stop_reason or f"target {result.target} cannot start"
+
+
+def _can_share(supervisor: Supervisor, cell: Cell) -> bool:
+    """Whether the next such cell can have this world. It counts this cell among the sharers."""
+    if not supervisor.is_live or supervisor.sharers + 1 >= MOST_SHARERS:
+        return False
+    supervisor.sharers += 1
+    return run_function(supervisor, cell.ranks, forget_groups, (), _HEALTH_SECONDS).is_whole
+
+
+def _may_stem_from_use(builder: ResultBuilder) -> bool:
+    """torch promises nothing after a timeout, so the cell gets a new world. Wrong data stands."""
+    new = [breach for breach in builder.breaches if breach.known is None]
+    if any(breach.rule in (*VALUE_RULES, "peer.needed", "lifetime.held") for breach in new):
+        return False
+    is_doubtful = builder.has_lost_its_world or builder.result().unrecognized
+    return bool(new or (is_doubtful and not builder.breaches))
 
 
 def _breach_of(loss: WorldLostError, supervisor: Supervisor, size: int) -> Breach:

@@ -19,6 +19,7 @@ def takes_one_report(config: pytest.Config) -> bool:
 
 def run_and_report(item: CellItem) -> None:
     """A cell has no fixtures, so there is nothing to set up or tear down."""
+    item.config.hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     stops = (pytest.exit.Exception, KeyboardInterrupt)
     call = pytest.CallInfo.from_call(item.runtest, "call", reraise=stops)
     report = pytest.TestReport.from_item_and_call(item, call)

@@ -16,6 +16,7 @@ from collcheck.common.text import UsageError
 from collcheck.engine.catalogue import planned
 from collcheck.engine.request import Request, label_of
 from collcheck.engine.run_writer import RunWriter
+from collcheck.engine.schedule import worlds_for
 from collcheck.plugin.ending import Ending
 from collcheck.plugin.progress import Progress
 from collcheck.render.terminal import summary
@@ -61,6 +62,10 @@ class Recorder:
         if self._record is None:
             self._begin(ids)
 
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if self._progress:
+            self._progress.begin(_label_in(nodeid))
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._record is None or "collcheck" not in report.__dict__:
             return
@@ -70,7 +75,7 @@ class Recorder:
             if self._ending.cause:
                 break
             if self._progress and isinstance(entry, Checked) and report.when == "call":
-                self._progress.add(entry.result)
+                self._progress.add(_label_in(report.nodeid), entry.result)
         if report.when == "call" or self._ending.cause:  # a signal may be waiting for the cell
             self._ending.check()
 
@@ -91,6 +96,8 @@ class Recorder:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._record is None:
             return
+        if self._progress:
+            self._progress.end()
         for number in SIGNALS:  # torchrun, for one, sends SIGTERM when a peer fails
             signal.signal(number, signal.SIG_IGN)
         self._end_ranks()
@@ -110,7 +117,7 @@ class Recorder:
             terminalreporter.write_line(summary(self._report, Path(self._request.folder)))
 
     def _begin(self, node_ids: Iterable[str]) -> None:
-        labels = [node_id[node_id.find("[") :] for node_id in node_ids]
+        labels = [*map(_label_in, node_ids)]
         cells = {label for label in labels if "/ranks=" in label}
         record = RunWriter(self._request)
         self._ending.check()
@@ -125,7 +132,7 @@ class Recorder:
             self._record = record
         self._ending.check()
         if len(cells) == len(labels):
-            self._take_over_the_terminal(len(cells))
+            self._take_over_the_terminal(cells)
 
     @contextmanager
     def _noting_problems(self) -> Iterator[None]:
@@ -148,14 +155,21 @@ class Recorder:
             record.begin(plan, narrowed, self._config.getoption("collcheck_overwrite"))
         return bool(plan)
 
-    def _take_over_the_terminal(self, cells: int) -> None:
+    def _take_over_the_terminal(self, labels: set[str]) -> None:
         """The summary replaces pytest's list of failures, unless -v asks for every cell."""
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         if terminal is None or self._config.option.verbose > 0:
             return
-        self._progress = Progress(terminal, cells)
+        cells = [(label_of(t, cell.id), cell) for t, cell, _ in planned(self._request.settings)]
+        cells = [(label, cell) for label, cell in cells if label in labels]
+        worlds = worlds_for([cell for _, cell in cells])
+        self._progress = Progress(terminal, {c[0]: n for c, n in zip(cells, worlds, strict=True)})
         terminal.showfspath = terminal._show_progress_info = False
         if self._config.option.tbstyle == "auto":
             self._config.option.tbstyle = "no"
         if self._config.option.reportchars == "fE":
             terminal.reportchars = ""
+
+
+def _label_in(node_id: str) -> str:
+    return node_id[node_id.find("[") :]

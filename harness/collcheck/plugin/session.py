@@ -17,10 +17,11 @@ import pytest
 
 from collcheck.common.endings import SIGNALS, handling_signals
 from collcheck.common.text import UsageError
-from collcheck.engine.catalogue import cells_of, grid_of, place_of
+from collcheck.engine.catalogue import cells_of, grid_of
 from collcheck.engine.options import OPTIONS
 from collcheck.engine.request import Request, label_of, read_request
 from collcheck.engine.runner import Runner
+from collcheck.engine.schedule import in_running_order
 from collcheck.engine.target_selection import parallel_workers
 from collcheck.engine.world import World
 from collcheck.plugin.ending import Ending
@@ -153,14 +154,11 @@ def pytest_pycollect_makeitem(
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Cells of one world run together, so that it is started once."""
-    targets = list(config.stash[RUNNER].settings.ranks)
-    items.sort(
-        key=lambda item: (
-            (targets.index(item.target), *place_of(item.cell))
-            if isinstance(item, CellItem)
-            else (-1,)
-        )
-    )
+    cells = [item for item in items if isinstance(item, CellItem)]
+    items[:] = [item for item in items if not isinstance(item, CellItem)]
+    for target in config.stash[RUNNER].settings.ranks:
+        own = (item for item in cells if item.target == target)
+        items += in_running_order(own, lambda item: item.cell)
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:

@@ -38,6 +38,7 @@ class Supervisor:
         self._failed_starts: dict[int, int] = {}  # in a row, by world size
         self.stays_cold = False  # the next call is to be its world's first, so nothing is warmed up
         self.is_unused = False  # the live world has made no call
+        self.sharers = 0  # the cells that have left something behind in it
         self._is_warm = False
         self._can_warm_up = bool(target.seconds_to_connect)
         self._is_slow_to_release = False
@@ -115,7 +116,7 @@ class Supervisor:
 
     def kill(self) -> None:
         """Kill the world; the next use starts another."""
-        rank_group, self._rank_group = self._rank_group, None
+        rank_group, self._rank_group, self.sharers = self._rank_group, None, 0
         try:
             if rank_group:
                 self._startup += Startup(groups=rank_group.take_new_groups())

@@ -50,7 +50,7 @@ def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:
     yield f"## {markdown_text(target.name)}"
     if target.caveat:
         yield f"> **Warning:** {markdown_text(target.caveat)}"
-    yield markdown_text(f"{target.size}; {target.versions}")
+    yield markdown_text("; ".join(filter(None, [target.size, target.cost, target.versions])))
     yield markdown_table(list(target.counts), [[f"{n:,}" for n in target.counts.values()]])
     yield markdown_text(f"{target.refused}.")
     for notice in target.notices:

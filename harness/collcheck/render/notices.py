@@ -39,6 +39,8 @@ def refused(results: Sequence[Result]) -> str:
         parts.append(f", {in_part:,} of them in part")
     if others := sum(r.outcome != "unsupported" and bool(r.refused_cases) for r in results):
         parts.append(f"; some calls were also refused in {counted(others, 'other cell')}")
+    if inferred := sum(result.inferred for result in results):
+        parts.append(f"; {counted(inferred, 'refusal')} inferred, not tried")
     return "".join(parts)
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import astuple
+
 from collcheck.render import notices
 from collcheck.render.capabilities import Uses
 from collcheck.render.notices import Notice
@@ -16,6 +18,7 @@ from collcheck.results.model import Report, Result, Waiver
 from collcheck.results.settings import Settings
 from collcheck.results.target_differences import behaviour_contrasts, contrasts
 from collcheck.spec.outcomes import FAILURES
+from collcheck.spec.startup import Startup
 from collcheck.targets.declarations import KnownDefect
 from collcheck.targets.target import Target
 
@@ -38,6 +41,7 @@ class TargetOverview:
     waivers: list[Waiver]
     settings: Settings
     uses: Uses
+    startup: Startup | None
 
     @property
     def name(self) -> str:
@@ -81,6 +85,15 @@ class TargetOverview:
     def size(self) -> str:
         calls = sum(result.calls for result in self.results)
         return f"{counted(len(self.results), 'cell')}, {counted(calls, 'call')}"
+
+    @property
+    def cost(self) -> str:
+        """Nothing for a run that did not count it."""
+        if self.startup is None:
+            return ""
+        worlds, groups, seconds = astuple(self.startup)
+        made = f"{counted(worlds, 'world')} and {counted(groups, 'group')}"
+        return f"{made}, {seconds:,.1f} s of start-up"
 
     @cached_property
     def not_run(self) -> list[tuple[str, int]]:
@@ -223,6 +236,7 @@ def _target_overview(report: Report, target: Target) -> TargetOverview:
         [waiver for waiver in report.waivers if waiver.target == target.name],
         report.run.settings,
         Uses(report.capabilities.get(target.name, {}), results),
+        report.startup.get(target.name),
     )
 
 

@@ -60,6 +60,8 @@ def _heading(target: TargetOverview) -> Iterator[str]:
     counts = ", ".join(f"{count:,} {state}" for state, count in target.counts.items())
     yield f"  {target.size}: {counts}"
     yield f"  {target.refused}"
+    if target.cost:
+        yield f"  {target.cost}"
 
 
 def _new_findings(overview: Overview, target: TargetOverview, rows: int) -> Iterator[str]:

@@ -9,7 +9,7 @@ from collcheck.spec import patterns
 from collcheck.spec.capabilities import CAPABILITIES, METHODS, Use
 from collcheck.spec.needs import Need, core_needs, recorded_needs
 from collcheck.spec.outcomes import FAILURES, Outcome, worst
-from collcheck.spec.traits import phrase_of
+from collcheck.spec.traits import TRAITS, phrase_of
 
 _SAYING = {"wrong": "wrong", "error": "raises", "hang": "hangs", "crash": "crashes"}
 
@@ -101,10 +101,14 @@ def _call_caveats(needs: Sequence[Need], support: CallSupport) -> Iterator[str]:
     for need in needs:
         for tally in support.other_failures(need):
             by_trait.setdefault(tally.trait, []).append((tally.collective, tally.outcome))
-    for trait, found in sorted(by_trait.items(), key=lambda item: (-len(item[1]), item[0])):
+    for trait, found in sorted(by_trait.items(), key=lambda item: _place(item[0])):
         outcomes = [each for each in _SAYING if each in {outcome for _, outcome in found}]
         names = listing(in_order({collective for collective, _ in found}))
         yield f"{names}: {' or '.join(map(_SAYING.__getitem__, outcomes))} {phrase_of(trait)}"
+
+
+def _place(trait: str) -> int:
+    return TRAITS.index(trait) if trait in TRAITS else len(TRAITS)
 
 
 def _refusal_caveats(

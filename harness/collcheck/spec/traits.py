@@ -9,9 +9,9 @@ PLAIN = ""
 UNKNOWN = "unknown"  # in a run that did not count its cases by their own axes
 
 _ORDINARY_DATA = ("exact", "rounding", "many_values")
+# By their harm to users, the worst first.
 _PHRASES = {
     "strided": "with non-contiguous tensors",
-    "lazy_view": "with lazy conj or neg views",
     "offset": "with tensors at a storage offset",
     "autograd_state": "with requires_grad or in inference mode",
     "sparse": "with sparse tensors",
@@ -24,6 +24,7 @@ _PHRASES = {
     "coalesced": "in coalescing blocks",
     "other_mode": "in rarer ways of waiting",
     "other_argument": "with rarer arguments",
+    "lazy_view": "with lazy conj or neg views",
     UNKNOWN: "in some calls",
 }
 _OF_LAYOUTS = {

@@ -94,6 +94,14 @@ class Context:
             return into_backend(self.adapter.new_group, members)
 
 
+def forget_groups(rank: int) -> None:
+    """Later cases get new groups. This raises unless the world itself still works."""
+    context = current_rank()
+    context._groups.clear()
+    context._first_call(None, context.size)
+    context.adapter.synchronize()
+
+
 def current_rank() -> Context:
     context: Context = _current.context
     return context
