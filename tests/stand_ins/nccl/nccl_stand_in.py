@@ -17,8 +17,6 @@ Modelled on purpose, besides the streams and communicators of `streamed`, whose 
 - The watchdog aborts the process at a timeout or the loss of a peer.
 - With STAND_IN_STRICT_GROUPS=1, a call raises if another group has one that was not waited for.
   torch forbids that, though NCCL nearly always gets through.
-
-Not modelled: graph capture.
 """
 
 import os

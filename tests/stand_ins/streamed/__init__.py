@@ -11,7 +11,8 @@ Modelled on purpose:
 
 Not modelled: a send does not wait for its receive; an operator runs on the host once its stream is
 free; a communicator's set-up ends at the group's timeout; tensors are of a subclass, and so is the
-process group, which therefore bypasses torch's dispatcher.
+process group, which therefore bypasses torch's dispatcher. DataParallel, graph capture and
+torch.compile are refused.
 
 STAND_IN_DEVICES               how many the host has (4)
 STAND_IN_START_SECONDS         what it costs a process to open its device (0)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import nullcontext
 
 import torch
 
@@ -63,6 +64,9 @@ class Device:
             time.sleep(host.seconds("START"))
             self.selected = index
 
+    def device(self, device):
+        return nullcontext()  # a process has one device
+
     def current_device(self):
         return self.selected or 0
 
@@ -77,6 +81,12 @@ class Device:
 
     def get_amp_supported_dtype(self):
         return [torch.float16, torch.bfloat16]
+
+    def get_rng_state(self, device=None):
+        return torch.get_rng_state()
+
+    def set_rng_state(self, state, device=None):
+        torch.set_rng_state(state)
 
     def is_initialized(self):
         return True

@@ -10,14 +10,15 @@ from .operators import OPERATORS
 
 aten = torch.ops.aten
 _kernels = torch.library.Library("aten", "IMPL")
+_fallbacks = torch.library.Library("_", "IMPL")
 _COPIES = (aten.copy_.default, aten._to_copy.default)
+_CALL_THE_GROUP = ("_c10d_functional", "_c10d_functional_autograd", "_dtensor")
 _BUSY_WORK = 2048  # rows of the matrices with which the suite keeps a stream busy
 _device = None
 
 
 class DeviceTensor(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
-    awaits = None  # the call whose future holds this tensor
 
     def __new__(cls, host):
         device = torch.device(_device.type, _device.current_device())
@@ -35,13 +36,29 @@ class DeviceTensor(torch.Tensor):
     def tolist(self):
         return self.cpu().tolist()
 
+    def untyped_storage(self):
+        return self.host.untyped_storage()  # which FSDP frees and allocates again
+
+    @property
+    def data(self):
+        return torch.Tensor.data.__get__(self)
+
+    @data.setter
+    def data(self, other):
+        torch.Tensor.data.__set__(self, other)
+        self.host = other.host
+
     @classmethod
     def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
         if function is aten.record_stream.default:
             return None
+        if any(each is not cls for each in types):  # DTensor and the like unwrap themselves first
+            return NotImplemented
         kwargs = dict(kwargs or {})
         if _is_composite(function):  # these come here only in inference mode
             return function.decompose(*args, **kwargs)
+        if function.namespace in _CALL_THE_GROUP:
+            return function._op_dk(torch.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
         is_leaving = torch.device(kwargs.get("device") or _device.type).type == "cpu"
         if function is aten._to_copy.default and not is_leaving and kwargs.get("dtype"):
             kwargs["dtype"] = _device.narrowed(kwargs["dtype"], is_cast=True)
@@ -57,7 +74,13 @@ class DeviceTensor(torch.Tensor):
         result = OPERATORS.get(function, function)(*host_args, **host_kwargs)
         if writes and result is host_args[0]:
             return _following_its_host(args[0])
-        return result if is_leaving else _on_device(result, runs)
+        if is_leaving:
+            return result
+        result = _on_device(result, runs)
+        if function.is_view:  # torch finds a functional collective's work by the storage
+            for view in result if isinstance(result, list | tuple) else [result]:
+                torch._functionalize_unsafe_set(view, args[0])
+        return result
 
 
 @cache
@@ -77,11 +100,7 @@ def _take_turn(function, args, is_leaving):
 def on_host(value):
     if isinstance(value, list | tuple):
         return [on_host(each) for each in value]
-    if not isinstance(value, DeviceTensor):
-        return value
-    if value.awaits:
-        value.awaits.wait()  # for callers in C++, whose wait on a future cannot be seen from here
-    return value.host
+    return value.host if isinstance(value, DeviceTensor) else value
 
 
 def _on_device(result, is_written):
@@ -133,6 +152,23 @@ def _ignore_pinning():
         _kernels.impl("is_pinned", lambda tensor, device=None: True, "CPU")
 
 
+def _install_autocast():
+    """Only linear layers are cast."""
+
+    def linear(*tensors):
+        dtype = torch.get_autocast_dtype(_device.type)
+        with torch.autocast(_device.type, enabled=False):
+            return aten.linear(*(each if each is None else each.to(dtype) for each in tensors))
+
+    _fallbacks.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+    _kernels.impl("linear", linear, "AutocastPrivateUse1")
+
+
+def _load_storage(storage, location):
+    """What `torch.load` takes for the device's memory is the host tensor inside a wrapper."""
+    return storage if location.startswith(_device.type) else None
+
+
 def _scatter(*args):
     raise NotImplementedError("the stand-in does not support DataParallel")
 
@@ -144,6 +180,8 @@ def install(device):
     torch.autograd.set_multithreading_enabled(False)  # its threads serve only the index 0
     torch._C._scatter = _scatter
     _ignore_pinning()
+    _install_autocast()
+    torch.serialization.register_package(0, lambda storage: None, _load_storage)
     _kernels.impl("empty.memory_format", _empty, "PrivateUse1")
     _kernels.impl("empty_strided", _empty_strided, "PrivateUse1")
     _kernels.impl("_copy_from", _copy_from, "PrivateUse1")

@@ -4,7 +4,6 @@ import torch
 import torch.distributed as dist
 
 from .streams import current_stream
-from .tensor import DeviceTensor
 
 
 class Work(dist.Work):
@@ -65,10 +64,10 @@ class Future(torch.futures.Future):
     def __init__(self, work):
         super().__init__()
         self._work = work
-        results = [DeviceTensor(tensor.host) for tensor in work.result()]
-        for result in results:
-            result.awaits = work
-        self.set_result(results)
+        self.set_result(work.result())
+        # In a backward pass, DDP waits for the future in C++, which cannot be seen from here.
+        if torch._C._current_graph_task_id() != -1:
+            work.wait()
 
     def wait(self):
         self._work.wait()
