@@ -33,18 +33,18 @@ def zeros(rng, raw):
 
 
 def tallies(
-    ranks, collectives, strikes, change=one_bit, dtype="float32", op="SUM", calls=60, seed=0
+    ranks, collectives, strikes, change=one_bit, dtype="float32", op="SUM", calls=60, groups=(None,)
 ):
     """`strikes(case, rng)` says which routes a call damages, as a test of source and receiver."""
-    rng, made = random.Random(seed), Counter()
+    rng, made = random.Random(0), Counter()
     places = [f"place {rank}" for rank in range(ranks)]
     tracers = {is_direct: Tracer(places, is_direct) for is_direct in (False, True)}
     for draw in range(calls):
         name = rng.choice(collectives)
         own_op = op if COLLECTIVES[name].reduces else None
-        case = Case(
-            name, dtype, own_op, (LENGTH,), root=rng.randrange(ranks), draw=draw + seed * calls
-        )
+        group = rng.choice(groups)
+        root = rng.randrange(len(group or range(ranks)))
+        case = Case(name, dtype, own_op, (LENGTH,), root=root, group=group, draw=draw)
         plan, is_hit, pattern = CasePlan(case, ranks, 0, {}), strikes(case, rng), rng.random()
         records = [_record(plan, rank, is_hit, change, pattern) for rank in range(ranks)]
         made[outline_of(case)] += 1
@@ -59,8 +59,8 @@ def _record(plan, rank, is_hit, change, pattern):
         blocks = list(right.segments)
         for number, segment in enumerate(operand.segments):
             rows = plan.pool.inputs[:, plan.window(segment)].copy()
-            for source in (source for source in plan.members if is_hit(source, rank)):
-                change(random.Random(pattern), rows[source].view(np.uint8))
+            for member in (at for at, source in enumerate(plan.members) if is_hit(source, rank)):
+                change(random.Random(pattern), rows[member].view(np.uint8))
             if segment.source == REDUCED:
                 with np.errstate(all="ignore"):
                     blocks[number] = reduced(rows, plan.dtype, plan.case.op, 2).tobytes()

@@ -32,7 +32,9 @@ def named(found):
 )
 def test_a_bad_sender_is_named_from_reductions_alone(ranks, dtype, op, change):
     strikes = always(lambda source, _: source == 1)
-    found = tallies(ranks, ["all_reduce"], strikes, change, dtype, op, calls=80)
+    found = tallies(
+        ranks, ["all_reduce"], strikes, change, dtype, op, calls=200 if op == "MAX" else 80
+    )
     assert named(found) == [("sender", (1,))]
 
 
@@ -77,14 +79,22 @@ def any_sender(case, rng):
         (MIXED, always(lambda source, rank: True), "spread over the ranks"),
         (["broadcast"], lambda case, rng: lambda source, rank: True, "the root sends"),
         (["gather"], lambda case, rng: lambda source, rank: rank == case.root, "the root receives"),
-        # The first and the last part of a buffer always belong to the same rank.
+        # One place in a buffer always belongs to the same rank.
         (["all_gather"], always(lambda source, rank: source == 0), "software could"),
+        (["gather"], always(lambda source, rank: source == 2), "software could"),
         (["reduce_scatter_single"], always(lambda source, rank: rank == 3), "software could"),
     ],
 )
 def test_a_defect_of_the_software_accuses_no_one(collectives, strikes, words):
     sentence = source_of(tallies(4, collectives, strikes))
     assert sentence.startswith(NO_ONE) and words in sentence
+
+
+@pytest.mark.parametrize("bad", [0, 2, 3])
+def test_sub_groups_tell_a_bad_sender_from_a_place_in_the_buffer(bad):
+    groups = [None, (0, 1, 2), (1, 2, 3)]
+    found = tallies(4, ["all_gather"], always(lambda s, _: s == bad), calls=90, groups=groups)
+    assert named(found) == [("sender", (bad,))]
 
 
 def test_one_damaged_call_is_described_and_accuses_no_one():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from collcheck.spec.calls import REDUCED
 from collcheck.spec.cases import Case, Members
@@ -11,9 +11,8 @@ from collcheck.spec.damage import SuspectKind
 
 Part = tuple[SuspectKind, tuple[int, ...]]  # a card or a link
 Route = tuple[int, int]  # from the rank whose data it is, to the rank that gets it
-End = Literal["first", "last"] | None
-# Whether data lies at an end of the receiver's outputs, and at an end of the sender's inputs.
-Ends = tuple[End, End]
+Position = tuple[int, int] | None  # which of how many pieces; None if there is only one
+Positions = tuple[Position, Position]  # in the receiver's outputs, and in the sender's inputs
 
 
 class Outline(NamedTuple):
@@ -43,16 +42,16 @@ def parts_on_all(routes: Iterable[Route]) -> set[Part]:
 
 
 @lru_cache(maxsize=1024)
-def routes_of(outline: Outline, world_size: int) -> dict[Route, Ends]:
+def routes_of(outline: Outline, world_size: int) -> dict[Route, Positions]:
     collective = COLLECTIVES[outline.collective]
     op = "SUM" if collective.reduces else None
     case = Case(
         outline.collective, op=op, form=outline.form, root=outline.root, group=outline.group
     )
     members, calls = case.members(world_size), calls_of(case, world_size)
-    # A collective that grows has a part of its inputs or outputs for each member.
-    has_parts = collective.grows and not collective.point_to_point
-    routes: dict[Route, Ends] = {}
+    # A collective that grows has a piece of its inputs or outputs for each member.
+    has_pieces = collective.grows and not collective.point_to_point
+    routes: dict[Route, Positions] = {}
     for rank in members:
         origins = {s.source for operand in calls[rank].operands for s in operand.segments}
         copied = [members[origin] for origin in origins if origin >= 0]
@@ -61,13 +60,11 @@ def routes_of(outline: Outline, world_size: int) -> dict[Route, Ends]:
                 s.slot for operand in calls[source].operands for s in operand.segments if s.is_input
             }
             routes[source, rank] = (
-                _end(source, members) if has_parts and len(copied) > 1 else None,
-                _end(rank, members) if has_parts and len(slots) > 1 else None,
+                _position(source, members) if has_pieces and len(copied) > 1 else None,
+                _position(rank, members) if has_pieces and len(slots) > 1 else None,
             )
     return routes
 
 
-def _end(rank: int, members: Members) -> End:
-    if rank == members[0]:
-        return "first"
-    return "last" if rank == members[-1] else None
+def _position(rank: int, members: Members) -> Position:
+    return members.index(rank), len(members)

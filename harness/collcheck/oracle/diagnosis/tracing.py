@@ -12,9 +12,9 @@ from typing import NamedTuple
 from collcheck.oracle.diagnosis.damaged_input import chances_by_member
 from collcheck.oracle.diagnosis.failed_call import FailedCall
 from collcheck.oracle.diagnosis.routes import (
-    Ends,
     Outline,
     Part,
+    Positions,
     Route,
     outline_of,
     parts_on,
@@ -35,7 +35,7 @@ class _Kind(NamedTuple):
 
     collective: str
     form: str
-    ends: Ends
+    positions: Positions
 
 
 def is_traceable(case: Case, world_size: int) -> bool:
@@ -79,8 +79,8 @@ class Tracer:
             for part in parts_on_all(routes):
                 chances[part] += chance
         every_route = routes_of(outline_of(case), len(self._places))
-        ends = [every_route[route] for _, routes in readings for route in routes]
-        outputs, inputs = ({each[side] for each in ends} for side in (0, 1))
+        positions = [every_route[route] for _, routes in readings for route in routes]
+        outputs, inputs = ({each[side] for each in positions} for side in (0, 1))
         shared = (
             outputs.pop() if len(outputs) == 1 else None,
             inputs.pop() if len(inputs) == 1 else None,
@@ -157,9 +157,12 @@ def _shares(kind: _Kind, made: Mapping[Outline, int], world_size: int) -> dict[P
 def _traffic(
     kind: _Kind, made: Mapping[Outline, int], world_size: int
 ) -> Iterator[tuple[Route, int]]:
-    """Software often fails at an end of a buffer, so damage there is set against that end alone."""
+    """Software often fails at one place in a buffer, so damage is set against that place alone."""
     for outline, count in made.items():
         if (outline.collective, outline.form) == (kind.collective, kind.form):
-            for route, ends in routes_of(outline, world_size).items():
-                if all(wanted in (None, end) for wanted, end in zip(kind.ends, ends, strict=True)):
+            for route, positions in routes_of(outline, world_size).items():
+                if all(
+                    wanted in (None, at)
+                    for wanted, at in zip(kind.positions, positions, strict=True)
+                ):
                     yield route, count
