@@ -31,7 +31,7 @@ def record(folder):
     stand_ins = str(Path(__file__).parent / "stand_ins")
     target.write_text(TARGET.format(stand_ins=stand_ins, calls=str(calls)))
     select = [use.cells for name, use in CAPABILITIES.items() if name not in NO_WORKLOADS]
-    # Four ranks make a mesh with two real dimensions.
+    # Four ranks make a mesh with two real dimensions. As the only size, they get every variant.
     settings = read_settings({"target": [str(target)], "ranks": "4", "select": select})
     runner, found = Runner(settings, folder / "logs", reruns=False), {}
     try:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from switchboard import Switchboard, verdict
 
-from collcheck.engine.catalogue import suites_module
+from collcheck.engine.suites import suites_module
 from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.forms import FORMS

@@ -59,7 +59,7 @@ def test_the_summary_says_what_was_found(run):
         "now passes: Fixed long ago.",
         "the run was narrowed (--select",
         f"3 cells  gloo pass, {NAME} wrong: all_reduce; float64",
-        "Verdict: fail. 2 new findings in 4 cells.",
+        f"Verdict: fail. The core is broken on {NAME}. 2 new findings in 4 cells.",
         f"Report: {run.folder / 'report.html'}",
     ):
         assert expected in summary
@@ -68,7 +68,7 @@ def test_the_summary_says_what_was_found(run):
 
 
 def test_a_failure_ends_in_a_command_that_a_shell_reads_back(run):
-    cell, command = re.search(r"\nWRONG  (\S+).*?\n  again +(.*?)\n\n", run.stdout, re.S).groups()
+    cell, command = re.search(r"\nERROR  (\S+).*?\n  again +(.*?)\n\n", run.stdout, re.S).groups()
     assert shlex.split(command) == again(cell)
 
 
@@ -96,7 +96,7 @@ def test_markdown_says_the_same_and_keeps_text(run):
     texts = {token.content.strip() for token in tokens}
     assert {"collcheck: fail", NAME, "Not yet run on hardware", "Where the targets differ"} <= texts
     assert {f"Bytes are added. {SHOWN}", "Fixed long ago."} <= texts
-    _, refusal = (token.content for token in parse(markdown) if token.type == "fence")
+    refusal, _ = (token.content for token in parse(markdown) if token.type == "fence")
     assert SHOWN in refusal
     assert refusal.endswith(shlex.join(again(REFUSED_CELL)) + "\n")
 

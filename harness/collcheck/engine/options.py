@@ -41,7 +41,7 @@ OPTIONS = [
         r" target of its own. A comma inside a value is \,",
         "repeated",
     ),
-    Option("--ranks", "N,N", "World sizes. Default: 1,2,3,4 and all devices; smoke: 3."),
+    Option("--ranks", "N,N", "World sizes. Default: 1,2,3,4 (smoke: 3) and all devices."),
     Option("--tier", "smoke|standard|full", "How much to cover. Default: standard."),
     Option("--select", "GLOB", "Only the cells whose id matches; may repeat.", "repeated"),
     Option("--seed", "N", "Chooses the data. Default: 0, or a fresh one with --explore."),

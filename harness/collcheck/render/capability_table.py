@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from collcheck.render.overview import TargetOverview
 
 _WIDTH = 120
-_MOST_TASKS = 5
+_MOST_TASKS = 4
 
 
 def capability_lines(targets: Sequence[TargetOverview]) -> Iterator[str]:
@@ -18,9 +18,10 @@ def capability_lines(targets: Sequence[TargetOverview]) -> Iterator[str]:
         for kind, names in collectives.items():
             yield from _wrapped(f"{kind}{of}: {', '.join(_shortened(names)) or 'none'}")
         if tasks := target.uses.tasks:
-            yield from ("", f"Next{of}, by the capabilities that each Backend method blocks:")
+            yield from ("", f"Next{of}, the call that blocks the most first:")
         for task in tasks[:_MOST_TASKS]:
-            yield from _wrapped(f"  {task.method} blocks {', '.join(task.blocks)}. {task.calls}")
+            yield from _wrapped(f"  Backend::{task.method} blocks {', '.join(task.blocks)}")
+            yield from _wrapped(f"    {task.calls}")
         if tasks[_MOST_TASKS:]:
             yield f"  and {len(tasks) - _MOST_TASKS} more in the report"
 

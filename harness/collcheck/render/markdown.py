@@ -21,7 +21,7 @@ def markdown(overview: Overview) -> str:
         f"# collcheck: {overview.verdict.lower()}",
         markdown_text(f"{overview.grounds} ({overview.scope})"),
         *(markdown_text(f"Not covered: {limit}") for limit in overview.limits),
-        *_capabilities(overview.targets),
+        *_capabilities(overview),
         *_differences(overview),
     ]
     for target in overview.targets:
@@ -29,7 +29,8 @@ def markdown(overview: Overview) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _capabilities(targets: Sequence[TargetOverview]) -> Iterator[str]:
+def _capabilities(overview: Overview) -> Iterator[str]:
+    targets = overview.targets
     is_alone = len(targets) == 1
     rows = [
         [name, *(target.uses.rows[name].capability.status for target in targets)]
@@ -37,7 +38,10 @@ def _capabilities(targets: Sequence[TargetOverview]) -> Iterator[str]:
         for name, row in targets[0].uses.rows.items()
     ]
     heads = ["Capability", *(target.name for target in targets)] + (["Notes"] if is_alone else [])
-    yield from _section("## Capabilities", heads, rows)
+    if overview.has_capabilities:
+        yield from _section("## Capabilities", heads, rows)
+    else:
+        yield "Capabilities: not checked, as this run covered too little to say."
     for target in targets:
         of = "" if is_alone else f" on {markdown_text(target.name)}"
         for kind, names in target.uses.collectives.items():
@@ -88,10 +92,12 @@ def _new_findings(overview: Overview, target: TargetOverview) -> Iterator[str]:
     if target.new:
         yield "### New failures"
     for finding in target.new[:_MOST_FINDINGS]:
-        title = f"{finding.outcome.upper()} in {counted(len(finding.cells), 'cell')}"
-        yield f"#### {markdown_text(f'{title}: {finding.axes}')}"
+        yield f"#### {markdown_text(finding.headline)}"
+        where = (
+            f"{finding.outcome.upper()} in {counted(len(finding.cells), 'cell')}: {finding.axes}"
+        )
         cause = f" Cause: {finding.cause}." if finding.cause else ""
-        yield markdown_text(f"Breaks {', '.join(finding.rules)}.{cause}")
+        yield markdown_text(f"{where}. Breaks {', '.join(finding.rules)}.{cause}")
         yield markdown_block(show_breach(*finding.example, overview.settings, _EVIDENCE_LINES))
     rest = [[len(f.cells), f.outcome, ", ".join(f.rules), f.title] for f in target.new]
     heads = ["Cells", "Outcome", "Rules", "Where"]

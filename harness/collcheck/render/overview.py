@@ -181,6 +181,12 @@ class Overview:
         where = f" on {listing(broken)}" if broken and len(self.targets) > 1 else ""
         return [f"The core is broken{where}."] if broken else []
 
+    @property
+    def has_capabilities(self) -> bool:
+        """Whether the run covered enough to say anything about one."""
+        rows = (row for target in self.targets for row in target.uses.rows.values())
+        return any(row.capability.status != "not_checked" for row in rows)
+
     def unmet(self, required: Sequence[str]) -> list[str]:
         """A sentence for each required capability that does not work."""
         return [

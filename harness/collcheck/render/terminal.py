@@ -73,8 +73,9 @@ def _new_findings(overview: Overview, target: TargetOverview, rows: int) -> Iter
 
 
 def _new(finding: Finding) -> list[str]:
-    row = _row(len(finding.cells), f"{finding.outcome.upper()} {', '.join(finding.rules)}")
-    return row + [f"{'':18}{detail}" for detail in (finding.axes, finding.detail) if detail]
+    failed = f"{finding.outcome.upper()} {', '.join(finding.rules)}: {finding.axes}"
+    row = _row(len(finding.cells), finding.headline)
+    return row + [f"{'':18}{detail}" for detail in (failed, finding.detail) if detail]
 
 
 def _known_defects(target: TargetOverview, rows: int) -> Iterator[str]:
