@@ -17,19 +17,16 @@ def run(module_collcheck):
     options = [
         "--ranks=3",
         "-e64K",
-        "-f8192",
         "-n3",
         "-w1",
         f"--env=RACK={','.join(FAULTS)}",
         "--out=out",
     ]
-    return module_collcheck("bench", "--pairs", "gather", "--target", TARGET, *options)
+    return module_collcheck("bench", "--pairs", "--target", TARGET, *options)
 
 
 def result_of(run, fault):
-    (result,) = [
-        each for each in run.report["results"] if each["target"].endswith(fault) and each["pairs"]
-    ]
+    (result,) = [each for each in run.report["results"] if each["target"].endswith(fault)]
     return result, {(pair["source"], pair["destination"]): pair for pair in result["pairs"]}
 
 

@@ -117,7 +117,7 @@ def run_soak(world: CellWorld, cell: Cell) -> None:
     start, duration = time.monotonic(), world.settings.soak or 0
     pid, samples = 0, list[Sample]()
     first, own_first = Sample(0, []), 0
-    for cases in rounds(cell, menu):
+    for number, cases in enumerate(rounds(cell, menu), start=1):
         with finishing_first():  # the ranks are ahead of the judge
             run_round(world, cases, soak)
         pids, usages = zip(*world.run_or_stop(pid_and_usage), strict=True)
@@ -136,7 +136,7 @@ def run_soak(world: CellWorld, cell: Cell) -> None:
             Growth(rank, host, *(now.ranks[rank][name] - first.ranks[rank][name] for name in SHOWN))
             for rank, host in enumerate(world.hosts)
         ]
-        if soak.seconds >= duration:
+        if soak.seconds >= duration and number > 1:  # growth takes two samples
             judge_growth(world, samples, now)
             return
 
