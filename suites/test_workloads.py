@@ -21,6 +21,10 @@ from .workloads.capabilities import (
 )
 
 
+def fits_its_mesh(cell: Cell) -> bool:
+    return bool(cell["variant"] != "mesh_2d" or cell.ranks >= 4)
+
+
 @cells("workloads/ddp", variant=ddp_hooks.HOOKS)
 def test_ddp_trains_with_each_hook(world: CellWorld, cell: Cell) -> None:
     """Replicas start from rank 0's parameters, and get the gradients that their hook defines."""
@@ -45,7 +49,7 @@ def test_hsdp_trains_as_one_process_would(world: CellWorld, cell: Cell) -> None:
     fsdp.check_hsdp(world, cell)
 
 
-@cells("workloads/dtensor", variant=dtensor.VARIANTS)
+@cells("workloads/dtensor", variant=dtensor.VARIANTS, where=fits_its_mesh)
 def test_redistribution_keeps_the_tensor(world: CellWorld, cell: Cell) -> None:
     """From any placement to any other, each rank ends with its part of the same whole tensor."""
     dtensor.check_dtensor(world, cell)
@@ -69,7 +73,7 @@ def test_tokens_reach_their_expert_and_return(world: CellWorld, cell: Cell) -> N
     moe.check_moe(world, cell)
 
 
-@cells("workloads/checkpoint", variant=checkpoint.VARIANTS)
+@cells("workloads/checkpoint", variant=checkpoint.VARIANTS, where=fits_its_mesh)
 def test_a_checkpoint_loads_with_another_sharding(world: CellWorld, cell: Cell) -> None:
     """What was saved by rows, by columns or whole comes back in any other of these forms."""
     checkpoint.check_checkpoint(world, cell)

@@ -21,7 +21,7 @@ from collcheck.testing import (
 
 from .compare import Tensors, check_program, error_of_a_mean
 from .operands import PREMUL_FACTOR, operands, results_of
-from .torch_api import api, leaf_of, local_values, tensor_of, world_group
+from .torch_api import api, leaf_of, local_values, require_torch, tensor_of, world_group
 
 _ROWS, _COLUMNS = 2, 3  # of a chunk
 _STRIDED = ["transposed", "stepped", "expanded"]
@@ -38,7 +38,8 @@ _CALLS = [
     *(Call("nn", name, op) for name in ("all_reduce", "reduce", "reduce_scatter") for op in _OPS),
     *(Call("nn", name) for name in ("broadcast", "gather", "scatter", "all_gather")),
     *(Call("nn", name) for name in ("all_gather_single", "all_to_all", "all_to_all_single")),
-    # torch differentiates the functional reductions for SUM only.
+    # torch differentiates the functional reductions for no other ops.
+    Call("functional", "all_reduce", "AVG"),
     *(Call("functional", name, "SUM") for name in ("all_reduce", "all_reduce_coalesced")),
     Call("functional", "reduce_scatter_single", "SUM"),
     Call("functional", "reduce_scatter_single_coalesced", "SUM"),
@@ -95,8 +96,10 @@ def _functional_outputs(call: Call, x: Any) -> Any:
     if name == "all_to_all_single":
         return functional(f"{name}_autograd")(x, None, None, group)
     functional("all_reduce_backward")  # the others became differentiable together
+    if call.op == "AVG":
+        require_torch("2.14", "gradient for a functional AVG")
     if name == "all_reduce":
-        return functional(name)(x, "sum", group)
+        return functional(name)(x, str(call.op).lower(), group)
     return _coalesced_output(name, x)
 
 
@@ -128,6 +131,8 @@ def _laid_out(values: Array, layout: str) -> Any:
 def differentiate(rank: int, call: Call, layout: str, inputs: Array, gradients: Array) -> Tensors:
     import torch
 
+    if call.interface == "functional" and layout != "contiguous":
+        functional("all_reduce_backward")  # before that, torch itself refused strided gradients
     x = leaf_of(inputs[rank])
     with step(f"{call} forward"):
         result = (_nn_outputs if call.interface == "nn" else _functional_outputs)(call, x)

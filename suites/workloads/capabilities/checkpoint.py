@@ -5,6 +5,7 @@ ranks need no shared file system.
 """
 
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from collcheck.testing import Array, Cell, CellWorld, MissingApiError, Rng, Shape, step
 
-from .compare import Tensors, check_program, drawn, preload
+from .compare import Tensors, drawn, judge, preload
 from .meshes import Placements, shard_of, sharded, two_dimensional
 from .torch_api import api, local_values, tensor_of, world_group
 
@@ -54,6 +55,17 @@ def load(rank: int, mesh_shape: Shape, entries: dict[str, Entry], files: Files) 
     return {f"the loaded tensor '{name}'": local_values(each) for name, each in state.items()}
 
 
+def _each(world: CellWorld, program: Callable[..., Any], *args: Any) -> Iterator[tuple[int, Any]]:
+    """Like `world.each`. Only pickles go through the backend, so wrong bytes show as exceptions."""
+    replies = world.try_run(program, *args)
+    yield from replies.values.items()
+    for rank, raised in replies.raised.items():
+        if "UnpicklingError" in raised.summary:
+            message = f"on rank {rank}, a message of {program.__name__} arrived damaged"
+            world.fail("wrong", "workload.checkpoint", f"{message}: {raised.summary}")
+    world.conclude(replies)
+
+
 def check_checkpoint(world: CellWorld, cell: Cell) -> None:
     rng, ranks = Rng("checkpoint", world.settings.seed), cell.ranks
     is_2d = cell["variant"] == "mesh_2d"
@@ -66,7 +78,7 @@ def check_checkpoint(world: CellWorld, cell: Cell) -> None:
     }
     preload(world)
     files: Files = {}
-    for _, written in world.each(save, ranks, entries, cell["variant"] == "async"):
+    for _, written in _each(world, save, ranks, entries, cell["variant"] == "async"):
         files |= written
     expected = [
         {
@@ -77,4 +89,5 @@ def check_checkpoint(world: CellWorld, cell: Cell) -> None:
         }
         for rank in range(ranks)
     ]
-    check_program(world, "workload.checkpoint", load, mesh_shape, entries, files, expected=expected)
+    for rank, found in _each(world, load, mesh_shape, entries, files):
+        judge(world, "workload.checkpoint", rank, found, expected[rank], {})

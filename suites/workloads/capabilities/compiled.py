@@ -1,5 +1,7 @@
 """torch.compile over the functional collectives, forward and backward."""
 
+import os
+import socket
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +39,7 @@ def _compiled(function: Callable[..., Any], compiler: str) -> Any:
     import torch
 
     # Inductor's pool of processes would outlive the cell.
-    options = {"compile_threads": 1} if compiler == "inductor" else None
+    options: Any = {"compile_threads": 1} if compiler == "inductor" else None
     return torch.compile(function, backend=compiler, fullgraph=True, options=options)
 
 
@@ -50,13 +52,17 @@ def _require_compiler(compiler: str) -> None:
         raise MissingApiError(f"{compiler} cannot compile for this device: {cause}") from None
 
 
+def process_of(rank: int) -> tuple[str, int]:
+    return socket.gethostname(), os.getpid()
+
+
 def run_compiled(
     rank: int, compiler: str, exchanges: bool, inputs: Array, weights: Array, gradients: Array
 ) -> Tensors:
     import torch
 
     require_torch("2.6", "gradients of compiled collectives")
-    seen = {}
+    seen: Tensors = {}
     try:
         _require_compiler(compiler)
         function = _compiled(_function(exchanges), compiler)
@@ -102,6 +108,8 @@ def check_compiled(world: CellWorld, cell: Cell) -> None:
             tensors |= {name: rows[rank] for name, rows in zip(_names(index), results, strict=True)}
     assert_gradients_are_not_zero(expected)
     preload(world)
+    if len(set(world.run_or_stop(process_of))) < ranks:
+        world.skip("not_run", "torch.compile is not thread-safe, and these ranks share a process")
     args = compiler, exchanges, inputs, weights, gradients
     replies = world.try_run(run_compiled, *args, timeout_scale=_DEADLINES[compiler])
     for rank, found in replies.values.items():

@@ -52,14 +52,14 @@ def model_of(plan: Plan, offset: int = 0) -> Any:
     """`offset` is added to every parameter."""
     import torch
 
-    class Model(torch.nn.ModuleDict):
+    class Model(torch.nn.Module):
         def forward(self, inputs: torch.Tensor) -> list[torch.Tensor]:
-            return [layer(inputs) for layer in self.values()]
+            return [layer(inputs) for layer in self.children()]
 
-    values = {name: each + offset for name, each in plan.parameters.items()}
-    return Model(
-        {k: linear_of(values[f"{k}.weight"], values.get(f"{k}.bias")) for k in plan.grad_outputs}
-    )
+    model, values = Model(), {name: each + offset for name, each in plan.parameters.items()}
+    for layer in plan.grad_outputs:
+        model.add_module(layer, linear_of(values[f"{layer}.weight"], values[f"{layer}.bias"]))
+    return model
 
 
 def optimizer_of(model: Any, plan: Plan) -> Any:
@@ -68,15 +68,20 @@ def optimizer_of(model: Any, plan: Plan) -> Any:
     return torch.optim.SGD(model.parameters(), plan.learning_rate, plan.momentum)
 
 
-def train(model: Any, wrapped: Any, optimizer: Any, plan: Plan) -> Tensors:
-    rank, seen = current_rank().rank, {}
+def train(model: Any, wrapped: Any, optimizer: Any, plan: Plan, kind: str = "training") -> Tensors:
+    """`kind` tells apart the runs of one cell that make different calls."""
+    import torch
+
+    rank = current_rank().rank
+    seen: Tensors = {}
     for index, batches in enumerate(plan.inputs):
         inputs, tensors = leaf_of(batches[rank]), {}
         slopes = [tensor_of(each[index, rank]) for each in plan.grad_outputs.values()]
         # A hook or a wrapper may make other calls in later steps, and those may be refused.
-        with step(f"training step {index + 1}"):
+        with step(f"{kind}, step {index + 1}"):
             outputs = into_backend(wrapped, inputs)
-            sum((y.float() * g).sum() for y, g in zip(outputs, slopes, strict=True)).backward()
+            losses = [(y.float() * g).sum() for y, g in zip(outputs, slopes, strict=True)]
+            torch.stack(losses).sum().backward()
             if optimizer:
                 optimizer.step()
         for layer, output in zip(plan.grad_outputs, outputs, strict=True):
@@ -100,7 +105,7 @@ def reference(plan: Plan) -> list[Tensors]:
         tensors, own, input_gradient = {}, {}, np.zeros_like(inputs)
         for layer, grad_outputs in plan.grad_outputs.items():
             weight, slopes = held[f"{layer}.weight"], grad_outputs[index]
-            bias = held[f"{layer}.bias"][:, None] if f"{layer}.bias" in held else 0
+            bias = held[f"{layer}.bias"][:, None]
             tensors[f"the output of layer {layer}"] = inputs @ weight.swapaxes(1, 2) + bias
             input_gradient += slopes @ weight
             own[f"{layer}.weight"] = slopes.swapaxes(1, 2) @ inputs

@@ -14,6 +14,7 @@ from collcheck.testing import (
     current_rank,
     dist_fn,
     into_backend,
+    lookup,
     step,
 )
 
@@ -56,16 +57,14 @@ def _compressing(name: str, model: Any, plan: Plan) -> Any:
 
 
 def _built_in(name: str, model: Any, plan: Plan) -> Any:
-    import torch
-
     wrapped = replicated(model)
-    wrapped._register_builtin_comm_hook(getattr(torch.distributed.BuiltinCommHookType, name))
+    wrapped._register_builtin_comm_hook(getattr(lookup("BuiltinCommHookType"), name))
     return wrapped
 
 
-def _power_sgd(name: str, model: Any, plan: Plan) -> Any:
+def _power_sgd(model: Any, plan: Plan) -> Any:
     state = shipped("powerSGD_hook:PowerSGDState")(None, start_powerSGD_iter=2)
-    return _registered(model, state, shipped(f"powerSGD_hook:{name}"))
+    return _registered(model, state, shipped("powerSGD_hook:powerSGD_hook"))
 
 
 def _post_local_sgd(model: Any, plan: Plan) -> Any:
@@ -115,7 +114,12 @@ def _mixed_precision(model: Any, plan: Plan) -> Any:
 
     _require_streams("mixed precision")
     policy = torch.nn.parallel.distributed._MixedPrecision(torch.float16, torch.float16)
-    return replicated(model, mixed_precision=policy, gradient_as_bucket_view=True)
+    wrapped = replicated(model, mixed_precision=policy)
+    # torch's own gradients are garbage in the first pass, even on a single rank.
+    with step("a first pass in mixed precision"):
+        torch.cat(wrapped(tensor_of(plan.inputs[0, 0])), dim=1).sum().backward()
+    model.zero_grad(set_to_none=True)
+    return wrapped
 
 
 def _plan_in_backward(world: CellWorld) -> Plan:
@@ -132,12 +136,11 @@ def _plan_in_pairs(world: CellWorld) -> Plan:
     return replace(plan_for(world), groups={1: [ranks[at : at + 2] for at in ranks[::2]]})
 
 
-def _plan_of_rank_one(world: CellWorld, has_bias: bool = True) -> Plan:
+def _plan_of_rank_one(world: CellWorld) -> Plan:
     """PowerSGD loses nothing of a gradient of rank one. It compresses from the third step on."""
     plan = plan_for(world, steps=4, widths=[8], features=8)
-    parameters = {k: v for k, v in plan.parameters.items() if has_bias or k.endswith("weight")}
     inputs = np.broadcast_to(np.arange(8.0) % 3 + 1, plan.inputs.shape)
-    return replace(plan, parameters=parameters, inputs=inputs)
+    return replace(plan, inputs=inputs)
 
 
 def _quantization_bounds(plan: Plan) -> list[Tensors]:
@@ -164,15 +167,8 @@ HOOKS = {
     "bf16_wrapper": Hook(partial(_compressing, "default_hooks:bf16_compress_wrapper"), "bfloat16"),
     "builtin_allreduce": Hook(partial(_built_in, "ALLREDUCE")),
     "builtin_fp16_compress": Hook(partial(_built_in, "FP16_COMPRESS"), "float16"),
-    "power_sgd": Hook(
-        partial(_power_sgd, "powerSGD_hook"), plan=_plan_of_rank_one, error=_POWER_SGD_ERROR
-    ),
-    # It takes the whole bucket for one square matrix.
-    "batched_power_sgd": Hook(
-        partial(_power_sgd, "batched_powerSGD_hook"),
-        plan=partial(_plan_of_rank_one, has_bias=False),
-        error=_POWER_SGD_ERROR,
-    ),
+    # batched_powerSGD_hook has no cell: it fails an assertion of its own, on any backend.
+    "power_sgd": Hook(_power_sgd, plan=_plan_of_rank_one, error=_POWER_SGD_ERROR),
     "post_local_sgd": Hook(_post_local_sgd, plan=_plan_in_pairs),
     "quantize_per_tensor": Hook(
         partial(_quantizing, "quantization_pertensor_hook"), "uint8", _ONE_STEP
@@ -191,7 +187,13 @@ def train_replica(rank: int, wrap: Callable[[Any, Plan], Any], plan: Plan) -> Te
     model = model_of(plan, offset=rank)  # wrapping must replace these with rank 0's
     wrapped = wrap(model, plan)
     optimizer = None if plan.updates_in_backward else optimizer_of(model, plan)
-    return train(model, wrapped, optimizer, plan)
+    try:
+        return train(model, wrapped, optimizer, plan)
+    except RuntimeError as error:
+        is_in_python = type(world_group()) is not lookup("ProcessGroup")
+        if is_in_python and "allreduce should return TensorList" in str(error):
+            raise MissingApiError("torch's C++ hook cannot read a future made in Python") from None
+        raise
 
 
 def check_hook(world: CellWorld, cell: Cell) -> None:

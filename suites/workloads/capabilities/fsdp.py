@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from collcheck.testing import Cell, CellWorld, MissingApiError, Shape
+from collcheck.testing import Cell, CellWorld, MissingApiError, Shape, current_rank
 
 from .compare import Tensors, check_program, error_of_a_mean
 from .data_parallel import Plan, bounds_for, model_of, optimizer_of, plan_for, reference, train
@@ -38,18 +38,28 @@ def train_sharded(rank: int, sharding: Sharding, mesh_shape: Shape, plan: Plan) 
     import torch
 
     fully_shard, policy = api("fsdp:fully_shard"), api("fsdp:MixedPrecisionPolicy")
+    _require_streams()
     dtypes = (getattr(torch, each) for each in (sharding.parameter_dtype, sharding.reduce_dtype))
     options = {"mesh": mesh_of(mesh_shape), "reshard_after_forward": sharding.reshards}
     if sharding.parameter_dtype != "float32":
         options["mp_policy"] = policy(*dtypes)
     model = model_of(plan)
-    for module in (model["a"], model["c"], model):  # the root keeps layer b
+    for module in (model.a, model.c, model):  # the root keeps layer b
         fully_shard(module, **options)
         if sharding.divides_by_factor:
             _set(module, "set_gradient_divide_factor", float(_FACTOR))
         if sharding.only_sums:
             _set(module, "set_force_sum_reduction_for_comms", True)
-    return train(model, model, optimizer_of(model, plan), plan)
+    return train(model, model, optimizer_of(model, plan), plan, f"training on {mesh_shape}")
+
+
+def _require_streams() -> None:
+    """FSDP2 orders its calls with events. torch imitates them on the CPU only since 2.8."""
+    import torch
+
+    kind = current_rank().device.type
+    if not hasattr(getattr(getattr(torch, kind, None), "Stream", None), "record_event"):
+        raise MissingApiError(f"FSDP2 needs streams with events, and torch.{kind} has none")
 
 
 def _set(module: Any, setter: str, value: object) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from collcheck.testing import Array, Shape, current_rank
+from collcheck.testing import Array, MissingApiError, Shape, current_rank
 
 from .torch_api import api, require_torch, tensor_of, world_group
 
@@ -33,6 +33,8 @@ def mesh_of(shape: Shape) -> Any:
     """`init_device_mesh` would make new groups each time, and might choose another backend."""
     require_torch("2.5", "public DTensor")
     from_group, device = api("device_mesh:DeviceMesh.from_group"), current_rank().device.type
+    if device == "xla":
+        raise MissingApiError("on XLA, torch's DeviceMesh is for SPMD and uses no process group")
     if len(shape) == 1:
         return from_group(world_group(), device)
     ranks = np.arange(current_rank().size).reshape(shape)

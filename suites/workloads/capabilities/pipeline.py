@@ -8,7 +8,7 @@ import numpy as np
 from collcheck.testing import Array, Cell, CellWorld, Rng, current_rank, step
 
 from .compare import Tensors, check_program, drawn, positive
-from .torch_api import api, linear_of, local_values, tensor_of
+from .torch_api import api, linear_of, local_values, require_torch, tensor_of
 
 _FEATURES, _ROWS, _STEPS = 5, 2, 2
 
@@ -44,6 +44,9 @@ class Plan(NamedTuple):
 
 def run_stages(rank: int, schedule: Schedule, plan: Plan) -> Tensors:
     context, kind = current_rank(), api(f"pipelining.schedules:{schedule.name}")
+    if schedule != SCHEDULES["plain"]:
+        # It dropped the other handles, which works only where a backend fuses the batch.
+        require_torch("2.8", "schedule that waits for every message of a batch")
     owners = schedule.owners(context.size)
     layers = {
         at: linear_of(plan.weights[at], plan.biases[at])
@@ -60,7 +63,7 @@ def run_stages(rank: int, schedule: Schedule, plan: Plan) -> Tensors:
         loss_fn=lambda output, slopes: (output * slopes).sum(),
         **options,
     )
-    seen = {}
+    seen: Tensors = {}
     for index, (inputs, slopes) in enumerate(zip(plan.inputs, plan.grad_outputs, strict=True)):
         args = [tensor_of(inputs)] if 0 in layers else []
         target = tensor_of(slopes) if len(owners) - 1 in layers else None

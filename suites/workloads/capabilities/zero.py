@@ -46,7 +46,8 @@ def _overlapping_hook(name: str, wrapped: Any, optimizer: Any) -> Any:
         make = shipped(f"ddp_zero_hook:{name}")
         return make(shipped("default_hooks:allreduce_hook"), wrapped, optimizer)
     except RuntimeError as error:
-        if "requires NCCL" in str(error):  # torch goes by the backend's name, and makes no call
+        # torch refuses by the backend's name, before any call.
+        if "Overlapping DDP with ZeRO" in str(error):
             raise MissingApiError(str(error)) from None
         raise
 
