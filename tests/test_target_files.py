@@ -84,7 +84,7 @@ def test_other_spellings_read_like_the_clean_file(load, content):
         ("start_timeout = 60", 'extends = "mine.toml"', "leads back to this file"),
         ("start_timeout = 60", 'name = "gloo"', "the name 'gloo' means gloo on cpu"),
         ("start_timeout = 60", 'Backend = "other"', "the key 'backend' is given twice"),
-        ('"1"', '["a"]', "env: LEVEL: expected text or a number"),
+        ('"1"', '[["a"]]', "env: LEVEL: expected text or a number"),
         ("LEVEL", '"A=B"', "cannot be a variable"),
         ('ops = ["SUM"]', 'torch = "2.6"', "supports[0]: torch: '2.6' is no range"),
         ('ops = ["SUM"]', 'ranks = ["two"]', "supports[0].ranks[0]: expected a whole number"),

@@ -17,7 +17,7 @@ and on a backend that aborts its process at a timeout."""
 
 
 @click.command("list")
-@run_options("target", "ranks", "tier", "select", "object_gather", "ddp_wrapper", "topology")
+@run_options("target", "env", "ranks", "tier", "select", "object_gather", "ddp_wrapper", "topology")
 @click.option("--worlds", is_flag=True, help="Say how many worlds the run needs instead.")
 def command(worlds: bool, **given: Any) -> None:
     """List the cells that a run would check."""

@@ -90,6 +90,8 @@ def read_settings(given: Mapping[str, Any], must_run: bool = True) -> Settings:
     if given.get("pairs"):
         if settings.soak:
             raise UsageError("--pairs and --soak are runs of their own; give one of them")
+        if settings.largest_world < 2:
+            raise UsageError("--pairs needs a world of 2 ranks or more")
         settings.pairs, settings.sweep = True, settings.sweep or _sweep(_SWEEP_OF_PAIRS)
         settings.select = settings.select or ["bench/pairs"]
     if settings.soak or settings.sweep:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from collcheck.engine.case_runner import SLOW_IMPORT, StopCell
 from collcheck.engine.catalogue import Check
-from collcheck.engine.functions import run_function
 from collcheck.engine.history import CallHistory
 from collcheck.engine.known_refusals import KnownRefusals
 from collcheck.engine.replay import replay
@@ -31,7 +30,7 @@ from collcheck.results.settings import Settings
 from collcheck.spec.cells import Cell
 from collcheck.spec.outcomes import INTERMITTENT, REPEATABLE, Breach
 from collcheck.spec.rules import VALUE_RULES
-from collcheck.worker.context import forget_groups
+from collcheck.worker.protocol import ForgetGroups
 
 HANGS_IN_A_ROW = 3
 _HEALTH_SECONDS = 5  # a used world that is slower than this is replaced
@@ -78,6 +77,7 @@ class Runner:
         each new failure, so that a kill does not lose it.
         """
         supervisor, call_history = self.supervisor(target), self.call_history(target)
+        self._close_other_combinations(target)
         if supervisor.sharers and not shares_a_used_world(cell):
             start_afresh(supervisor)
         was_used = bool(supervisor.sharers)
@@ -112,6 +112,13 @@ class Runner:
     def close(self) -> None:
         for supervisor in self._supervisors.values():
             supervisor.close()
+
+    def _close_other_combinations(self, target: str) -> None:
+        """A run can have dozens, one after another, and each fork server holds torch in memory."""
+        for name in [*self._supervisors]:
+            if name != target and self._targets[name].is_combination:
+                self._supervisors.pop(name).close()
+                self._call_histories.pop(name, None)
 
     def _attempt(
         self,
@@ -205,7 +212,7 @@ def _can_share(supervisor: Supervisor, cell: Cell) -> bool:
     if not supervisor.is_live or supervisor.sharers + 1 >= MOST_SHARERS:
         return False
     supervisor.sharers += 1
-    return run_function(supervisor, cell.ranks, forget_groups, (), _HEALTH_SECONDS).is_whole
+    return supervisor.ensure_ready(cell.ranks).obeys(ForgetGroups(), _HEALTH_SECONDS)
 
 
 def _may_stem_from_use(builder: ResultBuilder) -> bool:

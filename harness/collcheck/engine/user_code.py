@@ -65,4 +65,4 @@ def _problem_with(module: str, attribute: str, target: Target) -> str:
         _, problem, _ = run_contained(command, env, _IMPORT_TIMEOUT)
     except subprocess.TimeoutExpired:
         return f"importing {module} takes more than {_IMPORT_TIMEOUT} s"
-    return Secrets(target.env, target.options).withhold(problem)
+    return Secrets(*target.secret_tables).withhold(problem)

@@ -35,7 +35,7 @@ def probe(target: Target) -> int | None:
     except OSError as error:
         finding = ProbeResult(f"the machine cannot probe it: {outside_cause(error) or error}")
     if finding.problem:
-        problem = Secrets(target.env, target.options).withhold(finding.problem)
+        problem = Secrets(*target.secret_tables).withhold(finding.problem)
         raise UnavailableError(one_line(problem))
     target.device_name = finding.device_name
     return finding.devices

@@ -12,7 +12,7 @@ from collcheck.ranks.placement import AnyLauncher
 from collcheck.ranks.postmortem import WorldLostError, describe_death, describe_hang
 from collcheck.ranks.requests import Exit
 from collcheck.spec.records import RemoteError
-from collcheck.worker.protocol import Command, Reply, Response, Shutdown, WarmUp
+from collcheck.worker.protocol import Command, Reply, Response, Shutdown
 
 _LOOK_INTERVAL = 0.25  # between looks at the processes, while the channels are silent
 _IDLE_INTERVAL = 0.005
@@ -55,10 +55,10 @@ class RankProcesses:
         self._raise_first_error(answers)
         return [pickle.loads(answer.pickled) for answer in answers if isinstance(answer, Reply)]
 
-    def warm_up(self, timeout: float) -> bool:
-        """Whether the ranks could make their communicator."""
+    def obeys(self, command: Command, timeout: float) -> bool:
+        """Whether every rank carries the command out. If not, they are good only for `kill`."""
         for rank in range(self.size):
-            self.send(rank, WarmUp())
+            self.send(rank, command)
         try:
             return all(answer and not answer.raised for answer in self.collect(timeout))
         except WorldLostError:

@@ -29,7 +29,7 @@ class Readiness(msgspec.Struct):
 
 def readiness_of(target: Target, logs: Path) -> Readiness:
     found = Readiness(target.name, target.description, target.caveat)
-    secrets = Secrets(target.env, target.options)
+    secrets = Secrets(*target.secret_tables)
     try:
         target.devices = found.devices = probe(target)
         if target.devices:

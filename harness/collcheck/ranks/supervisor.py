@@ -18,6 +18,7 @@ from collcheck.ranks.rank_group import MachineError, RankProcesses
 from collcheck.spec.cases import Case
 from collcheck.spec.startup import Startup
 from collcheck.targets.target import Target
+from collcheck.worker.protocol import WarmUp
 
 # The backend's own timeout must not fire before ours, or a hang would look like a refusal.
 _GROUP_TIMEOUT_FACTOR = 100
@@ -136,7 +137,7 @@ class Supervisor:
         for _ in range(2):
             rank_group = self.ensure_started(size)
             with self._timing():
-                self._is_warm = rank_group.warm_up(self.target.seconds_to_connect)
+                self._is_warm = rank_group.obeys(WarmUp(), self.target.seconds_to_connect)
             if self._is_warm:
                 return rank_group
             self.kill()
@@ -186,7 +187,7 @@ class Supervisor:
         self._failed_starts[rank_group.size] = 0
 
     def _unavailable(self, error: str) -> UnavailableError:
-        error = Secrets(self.target.env, self.target.options).withhold(error)
+        error = Secrets(*self.target.secret_tables).withhold(error)
         log = self._logs / "unavailable.log"
         append_to_log(log, f"{self.target.name}: {error}\n".encode())
         return UnavailableError(with_remedy(f"{one_line(error)} (traceback: {log})", self.target))

@@ -42,9 +42,7 @@ def with_texts_changed(value: T, change: Callable[[str], str], kept: Collection[
 
 
 def secrets_of(settings: Settings) -> Secrets:
-    return Secrets(
-        *(table for target in settings.targets for table in (target.env, target.options))
-    )
+    return Secrets(*(table for target in settings.targets for table in target.secret_tables))
 
 
 def withheld(value: T, secrets: Secrets) -> T:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from collcheck.common.text import printable
 from collcheck.common.withholding import WITHHELD, Secrets
 from collcheck.targets.declarations import KnownDefect, RuledOut, Support
 from collcheck.targets.sizes import Sizes
@@ -68,6 +69,12 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
             return tuple(prefix.rstrip("*").upper() for prefix in self.env_prefixes)
         backends = (part.rpartition(":")[2] for part in self.backend.split(","))  # as in cpu:gloo
         return tuple(re.sub(r"\W", "_", name).upper() + "_" for name in backends if name)
+
+    @property
+    def secret_tables(self) -> list[dict[str, str]]:
+        """Where its secrets can be, the shell's variables with its prefixes included."""
+        own = {k: v for k, v in os.environ.items() if k.upper().startswith(self.prefixes)}
+        return [self.env, self.options, {k: printable(v) for k, v in own.items()}]
 
     @property
     def public_env(self) -> dict[str, str]:

@@ -59,6 +59,12 @@ class Context:
         self._first_call(None, self.size)
         self._warms_up_groups = True
 
+    def forget_groups(self) -> None:
+        """Later cases get new groups. This raises unless the world itself still works."""
+        self._groups.clear()
+        self._first_call(None, self.size)
+        self.adapter.synchronize()
+
     def _first_call(self, group: Any, size: int) -> None:
         import torch
 
@@ -92,14 +98,6 @@ class Context:
             raise MissingApiError(f"the target's `sizes` rule out a group of ranks {members}")
         with step(f"make {members}"):
             return into_backend(self.adapter.new_group, members)
-
-
-def forget_groups(rank: int) -> None:
-    """Later cases get new groups. This raises unless the world itself still works."""
-    context = current_rank()
-    context._groups.clear()
-    context._first_call(None, context.size)
-    context.adapter.synchronize()
 
 
 def current_rank() -> Context:

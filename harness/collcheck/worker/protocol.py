@@ -41,6 +41,10 @@ class WarmUp(msgspec.Struct, array_like=True, tag=True):
     """Make the world's communicator, and reply."""
 
 
+class ForgetGroups(msgspec.Struct, array_like=True, tag=True):
+    """Use none of the groups again, make one call in the world, and reply."""
+
+
 class Shutdown(msgspec.Struct, array_like=True, tag=True):
     """Destroy the process group, reply and exit."""
 
@@ -52,5 +56,5 @@ class Reply(msgspec.Struct, array_like=True, tag=True):
     groups: int = 0  # how many this process has made
 
 
-Command = RunSteps | Resume | RunFunction | WarmUp | Shutdown
+Command = RunSteps | Resume | RunFunction | WarmUp | ForgetGroups | Shutdown
 Response = RankResult | Reply

@@ -20,6 +20,7 @@ from collcheck.worker.errors import described
 from collcheck.worker.protocol import (
     Assignment,
     Command,
+    ForgetGroups,
     Reply,
     Resume,
     RunFunction,
@@ -84,7 +85,9 @@ def _command_loop(channel: Channel[Command], context: "Context") -> None:
         elif isinstance(order, RunFunction):
             channel.send(_run(order, context))
         elif isinstance(order, WarmUp):
-            channel.send(_reply(context.warm_up, context.device.type != "cpu"))
+            channel.send(_reply(context.warm_up))
+        elif isinstance(order, ForgetGroups):
+            channel.send(_reply(context.forget_groups))
         elif isinstance(order, Shutdown):
             channel.send(_reply(context.adapter.leave))
             return
