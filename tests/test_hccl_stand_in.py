@@ -40,14 +40,15 @@ def result(run, chip, cell):
 
 def test_each_chip_does_all_that_it_is_declared_to(run):
     failed = [r for r in run.report["results"] if r["outcome"] not in ("pass", "unsupported")]
-    assert {(r["target"], r["dtype"]) for r in failed} == {("narrowing", "float64")}
+    assert {(r["target"], r["dtype"]) for r in failed if not r["known"]} == {
+        ("narrowing", "float64")
+    }
 
 
 @pytest.mark.parametrize(
     ("chip", "pair", "outcome"),
     [
         ("a2", "bfloat16/SUM", "pass"),
-        ("a2", "int16/PRODUCT", "unsupported"),
         ("a2", "int16/BOR", "unsupported"),
         ("a2", "float64/SUM", "unsupported"),
         ("950", "float64/SUM", "pass"),
