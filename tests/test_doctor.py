@@ -124,7 +124,7 @@ def test_the_default_is_the_accelerator_that_is_present(tmp_path, file, devices,
         ("per_rank", 3, "standard", [1, 2, 3]),
         ("per_rank", 8, "full", [1, 2, 3, 4, 8]),
         ("per_rank", 2, "smoke", [2]),
-        ("per_rank", 8, "smoke", [3]),
+        ("per_rank", 8, "smoke", [3, 8]),
         ("shared", 1, "standard", [1, 2, 3, 4]),
     ],
 )

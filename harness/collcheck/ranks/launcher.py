@@ -89,7 +89,7 @@ class Launcher:
     def _server(self) -> ForkServer:
         """Started on first use, where a failure to start can end the run in good order."""
         command = python_command("collcheck.ranks.server")
-        log = Log(self._logs / "server.log", Secrets(self._target.env, self._target.options))
+        log = Log(self._logs / "server.log", Secrets(*self._target.secret_tables))
         return ForkServer(command, os.environ | self._environment, log)
 
     def preload(self, module: str) -> bool:
@@ -115,7 +115,7 @@ class Launcher:
             listener = on_failure.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(str(folder / "control"))
             listener.listen(size)
-            self._ask(Launch(processes, [self._target.env, self._target.options]))
+            self._ask(Launch(processes, self._target.secret_tables))
             on_failure.pop_all()
         return listener
 
