@@ -4,7 +4,6 @@ import statistics
 from collections.abc import Iterator
 
 from collcheck.engine.world import CellWorld
-from collcheck.oracle.case_plan import CasePlan
 from collcheck.oracle.verdict import Worked
 from collcheck.results.measurements import Point
 from collcheck.results.settings import Sweep
@@ -39,13 +38,16 @@ def sweep_sizes(world: CellWorld, cell: Cell, sweep: Sweep) -> Iterator[Point]:
     lengths = sorted({size // bytes_per_element for size in sweep.sizes()} - {0})
     if not lengths:
         world.skip("not_run", f"its smallest size is {bytes_per_element} bytes")
+    lengths = [n for n in lengths if world.takes_its_size(Case(name, sweep.dtype, op, (n,), form))]
+    if not lengths:
+        world.skip("not_run", "no size of the sweep lies inside the target's `tensor_sizes`")
     for length in lengths:
         before, after = (
             Case(name, sweep.dtype, op, (length,), form, guarded=False, draw=draw)
             for draw in (0, 1)
         )
         world.check_or_stop(before)
-        steps = CasePlan(before, cell.ranks, world.settings.seed, {}).steps
+        steps = world.plan_of(before).steps
         timings = [_seconds_per_call(world, steps, sweep) for _ in range(_REPEATS)]
         world.check_or_stop(after)
         size, seconds = length * bytes_per_element, statistics.median(timings)

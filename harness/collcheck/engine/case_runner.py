@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from collcheck.engine import restarts
 from collcheck.engine.deadlines import Deadlines
+from collcheck.engine.fitting import Fitter
 from collcheck.engine.known_refusals import KnownRefusals, Trial, is_always_tried
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.engine.stream import Records, Results, stream
+from collcheck.engine.substitutes import substituted
 from collcheck.oracle.case_plan import CasePlan
 from collcheck.oracle.exceptions import Meaning, ends_the_device
 from collcheck.oracle.judge import judge, judge_refusal
@@ -21,7 +24,7 @@ from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.rank_group import MachineError, ranks_of
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.settings import Settings
-from collcheck.spec.canaries import canaries_after, canary_of
+from collcheck.spec.canaries import canary_of
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import FUNCTIONAL
 from collcheck.spec.modes import mode_of
@@ -35,6 +38,9 @@ _NEW_CRASHES_PER_CELL = 2
 _MEMORY_PER_BYTE = 3  # the tensors, and the copies that backends stage them in
 
 OnCase = Callable[[CasePlan, Records | WorldLostError, Sequence[Breach]], None]  # sees each case
+
+# Of each communicator: whether it refuses a plain call, in a world of some size.
+_refused: WeakKeyDictionary[Supervisor, dict[tuple[int, Case], bool]] = WeakKeyDictionary()
 
 
 class StopCell(Exception):
@@ -71,6 +77,55 @@ class CaseRunner:
         self._known, self._refusals = known_refusals, supervisor.target.refusals
         self._suspects_refusals = True
         self._new_crashes = 0
+        self.fitter = Fitter(supervisor.target, builder.cell, builder.environment)
+        self._has_hung_in_a_trial = False
+
+    def fitted(self, cases: Iterable[Case], may_substitute: bool = True) -> list[Case]:
+        """The cases as this target is asked them. Those that have no meaning for it are dropped."""
+        found = []
+        for case in filter(None, map(self.fitter.expressed, cases)):
+            if may_substitute and self._supervisor.target.communicator and not self.cut_off:
+                case = substituted(case, self._builder.cell, self._is_refused)
+            if declared := self.fitter.declared(case):
+                found.append(declared)
+            else:
+                self._builder.has_cases_outside_its_sizes = True
+        return found
+
+    def _is_refused(self, case: Case) -> bool:
+        """Whether a plain call with this collective, dtype and op is. The trial is not recorded."""
+        plain = replace(canary_of(case.collective), dtype=case.dtype, op=case.op)
+        known = _refused.setdefault(self._supervisor, {})
+        if (self._size, plain) not in known and not self._has_hung_in_a_trial:
+            trial = self.fitter.declared(plain)
+            known[self._size, plain] = trial is None or self._refuses(trial)
+        return known.get((self._size, plain), False)
+
+    def _refuses(self, trial: Case) -> bool:
+        """Whatever else goes wrong is left for the cell's own cases to find."""
+        is_first_call = self._supervisor.is_unused or not self._is_live
+        ((plan, result),) = self._stream([trial])
+        found = verdict(ranks_of(result), Circumstances(self._refusals))
+        self._has_hung_in_a_trial = found.outcome == "hang"
+        if found.outcome == "pass":
+            is_wrong = is_first_call and judge(plan, _records(result))
+            if is_wrong or restarts.may_have_damaged_memory(_records(result)):
+                restarts.start_afresh(self._supervisor)
+        elif self._is_live:
+            # The refusal may have broken the world, which a call that it takes would show.
+            known = _refused[self._supervisor].items()
+            taken = [call for (size, call), refused in known if size == self._size and not refused]
+            if canary := taken and self.fitter.declared(taken[0]):
+                self._failures_among([canary])
+        return found.outcome == "unsupported"
+
+    def _canaries_after(self, refused: Case | None) -> list[Case]:
+        canaries = self.fitter.canaries_after(refused)
+        if not self._supervisor.target.communicator:
+            return canaries
+        usable = (substituted(canary, None, self._is_refused) for canary in canaries)
+        found = (self.fitter.declared(each) for each in usable if not self._is_refused(each))
+        return [canary for canary in found if canary]
 
     def judged(self, cases: Sequence[Case], may_refuse: bool) -> Iterator[Judged]:
         """Run and record every case. With `may_refuse`, clean refusals are passed over."""
@@ -167,7 +222,9 @@ class CaseRunner:
 
     def _try_out(self, case: Case) -> Trial | None:
         """It is not recorded. If it does harm, the cases that it stands for are made instead."""
-        ((plan, result),) = self._stream([case])
+        if (fitted := self.fitter.fitted(case)) is None:
+            return None
+        ((plan, result),) = self._stream([fitted])
         found, is_lost = verdict(ranks_of(result), Circumstances(self._refusals)), not self._is_live
         if isinstance(result, WorldLostError):
             return None
@@ -179,7 +236,7 @@ class CaseRunner:
             judge(plan, result) or judge_refusal(plan, result, found) or _device_ended(found, case)
         )
         is_clean = found.outcome == "unsupported" and not harm
-        if self._is_live and self._failures_among(canaries_after(None, self._size)):
+        if self._is_live and self._failures_among(self._canaries_after(None)):
             is_clean = False
         return Trial(plan, found, is_clean, is_lost)
 
@@ -194,8 +251,10 @@ class CaseRunner:
 
     def _blames_a_refusal(self, refused: Sequence[Case]) -> bool:
         """Whether a plain call fails after one of these refusals, and not before it."""
+        canary = next(iter(self._canaries_after(None)), None)
+        if canary is None:
+            return False
         restarts.start_afresh(self._supervisor)
-        canary = canary_of("all_reduce")
         cases = [canary]
         for turn, case in enumerate(refused, start=1):
             cases += [case, replace(canary, draw=turn)]
@@ -226,7 +285,7 @@ class CaseRunner:
         if not self._supervisor.is_live:
             return
         failing = self._supervisor.failing_canaries.setdefault(self._size, set())
-        canaries = [each for each in canaries_after(case, self._size) if each not in failing]
+        canaries = [each for each in self._canaries_after(case) if each not in failing]
         for canary, (plan, result, breaches) in self._failures_among(canaries).items():
             if self._failures_among([canary]):
                 failing.add(canary)

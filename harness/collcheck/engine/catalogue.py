@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from collcheck.common.text import UsageError, suggestion
+from collcheck.engine.applicable import exists_for
 from collcheck.engine.schedule import in_running_order
 from collcheck.engine.suites import suites_folder, suites_module
 from collcheck.results.settings import Settings
@@ -59,7 +60,9 @@ def check_selection(settings: Settings) -> None:
 def _unselected(check: Check, settings: Settings, target: str) -> Sequence[Cell]:
     grid = grid_of(check)
     if grid and (grid.option is None or getattr(settings, grid.option) is not None):
-        return _sampled(grid, settings.tier, tuple(settings.ranks[target]))
+        cells = _sampled(grid, settings.tier, tuple(settings.ranks[target]))
+        found = next((each for each in settings.targets if each.name == target), None)
+        return [cell for cell in cells if exists_for(found, grid.name, cell)] if found else cells
     return ()
 
 

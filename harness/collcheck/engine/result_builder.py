@@ -32,7 +32,7 @@ class ResultBuilder:
         self.counts: Counter[Outcome] = Counter()
         self.measured = Measured()
         self.is_cut_short = self.has_ended_early = self.uses_up_the_world = False
-        self.has_lost_its_world = False
+        self.has_lost_its_world = self.has_cases_outside_its_sizes = False
         self.suite_error = self.machine_error = ""
         self._unrecognized: Counter[str] = Counter()
         self._untried: Counter[str] = Counter()
@@ -108,6 +108,8 @@ class ResultBuilder:
         self.add_refusal(refusal, case, is_expected)
 
     def result(self) -> Result:
+        if self.has_cases_outside_its_sizes and not (self.counts or self._passed_over):
+            self.skip("unsupported", "its tensors lie outside the target's `tensor_sizes`")
         if self._passed_over and self.counts.total() == self._untried.total():
             self.skip("unsupported", self._first_passed_over)
         if self._unless_one_passes and self._has_only_refused:
@@ -132,7 +134,8 @@ class ResultBuilder:
         return result.with_breaches(self.breaches)
 
     def rule_against_refusing(self, case: Case | None) -> str | None:
-        if is_core(case) if case else self.cell.suite == "world":
+        has_core = not self._target.communicator
+        if has_core and (is_core(case) if case else self.cell.suite == "world"):
             return "refusal.core"
         for support in self._target.supports:
             if support.covers(self.cell, case) and support.applies_to(self.environment):

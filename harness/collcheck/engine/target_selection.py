@@ -77,7 +77,8 @@ def _count_devices(targets: Sequence[Target], must_run: bool) -> None:
     """For each combination, since a variable can hide devices or keep a library from loading."""
     for target in targets:
         try:
-            if target.imports or target.leasing != "none":  # else it would have nothing to find
+            # For other targets, the probe would have nothing to find.
+            if target.imports or target.communicator or target.leasing != "none":
                 target.devices = probe(target)
         except UnavailableError as error:
             if must_run:

@@ -87,11 +87,11 @@ class CellWorld(World):
         super().__init__(supervisor, size, settings)
         self.measured, self.save = builder.measured, builder.save
         self._builder = builder
+        supervisor.ensure_started(size)
+        builder.environment = supervisor.environment
         self._case_runner = CaseRunner(
             supervisor, size, settings, builder, on_case, known_refusals or KnownRefusals()
         )
-        supervisor.ensure_started(size)
-        builder.environment = supervisor.environment
         self._completed_steps: set[tuple[int, ProgramStep]] = set()  # by rank
 
     @property
@@ -107,7 +107,13 @@ class CellWorld(World):
 
     def plan_of(self, case: Case) -> CasePlan:
         """For a function that makes the case's call itself, through `current_rank().attempt`."""
+        case = next(iter(self._case_runner.fitted([case])), case)
         return CasePlan(case, self.size, self.settings.seed, self.target.behaviours)
+
+    def takes_its_size(self, case: Case) -> bool:
+        """Whether the case lies inside the target's declared sizes."""
+        fitted = self._case_runner.fitter.fitted(case)
+        return fitted is not None and fitted.shape == case.shape
 
     def outcomes(
         self, function: Callable[..., Any], *args: Any, timeout: float | None = None
@@ -126,11 +132,14 @@ class CellWorld(World):
 
     def judged(self, cases: Iterable[Case], may_refuse: bool = False) -> Iterator[Judged]:
         """Like `check`, for those who want to see each case's records."""
-        return self._case_runner.judged(list(cases), may_refuse)
+        return self._case_runner.judged(self._case_runner.fitted(cases), may_refuse)
 
     def check_or_stop(self, case: Case, then: Sequence[Case] = ()) -> Judged:
         """Check one case, and end the cell unless it passes. If it does, check the others."""
-        judged = list(self.judged([case]))
+        return self._checked_or_stop(self._case_runner.fitted([case]), then)
+
+    def _checked_or_stop(self, fitted: list[Case], then: Sequence[Case] = ()) -> Judged:
+        judged = list(self._case_runner.judged(fitted, may_refuse=False))
         if not judged or judged[0].breaches != []:
             self._builder.leave_untried(len(then), "the first call of a long run did not pass")
             raise StopCell
@@ -139,13 +148,18 @@ class CellWorld(World):
 
     def outputs(self, case: Case) -> list[dict[str, Array]]:
         """Like `check_or_stop`, and returns each rank's tensors by name."""
-        case_plan, records, _ = self.check_or_stop(case)
+        fitted = self._case_runner.fitted([case], may_substitute=False)
+        case_plan, records, _ = self._checked_or_stop(fitted)
         assert not isinstance(records, WorldLostError)
+        # Where the target wants larger tensors, the inputs were repeated, and so are the results.
+        asked = case.shape if case_plan.case.shape != case.shape else None
+        dtype = case_plan.dtype.numpy
         return [
             {
-                plan.name: np.concatenate([*map(unpack, seen.segments, plan.sizes)])
-                .view(case_plan.dtype.numpy)
-                .reshape(plan.shape)
+                plan.name: np.resize(
+                    np.concatenate([*map(unpack, seen.segments, plan.sizes)]).view(dtype),
+                    plan.shape if asked is None else asked,
+                )
                 for plan, seen in zip(step.tensors, record.tensors if record else [], strict=True)
             }
             for step, record in zip(case_plan.steps, records, strict=True)
@@ -283,6 +297,8 @@ class CellWorld(World):
     def shutdown(self) -> None:
         """End the world in good order; the next call starts a fresh one."""
         self._supervisor.shutdown()
+        if self.target.communicator and not self._builder.counts:
+            self.count_pass()  # it lacks the call that the check makes first
 
     def restart(self) -> None:
         """The next call is the first of a new world."""

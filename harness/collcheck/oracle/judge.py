@@ -32,6 +32,8 @@ def judge(case_plan: CasePlan, records: Sequence[RankResult | None]) -> list[Bre
     returned = {rank: each for rank, each in enumerate(records) if each and not each.raised}
     is_whole = len(returned) == len(records)
     if case_plan.pool.rule == "refusal.required" and len(case_plan.members) > 1:
+        if declined := _missing_results(case_plan, returned):
+            return declined
         if is_whole or any(_gets_a_reduction(case_plan, rank) for rank in returned):
             message = f"{case.op} has no meaning on {case.dtype}, and the call returned"
             where = "" if is_whole else f" on {name_ranks(returned)}"
@@ -48,10 +50,12 @@ def judge(case_plan: CasePlan, records: Sequence[RankResult | None]) -> list[Bre
         for rule, complaint in _complaints(case_plan, rank, record):
             complaints.setdefault(rule, []).append((rank, complaint))
     breaches = [_wrong_values(case_plan, rule, found) for rule, found in mismatches.items()]
-    if not breaches and COLLECTIVES[case.collective].identical:
+    has_results = not any(record.no_result for record in returned.values())
+    if not breaches and has_results and COLLECTIVES[case.collective].identical:
         breaches += _disagreement(case_plan, returned)
     for rule, said in complaints.items():
         breaches.append(_breach(case_plan, rule, f"on {name_ranks(dict(said))}: {said[0][1]}"))
+    breaches += _missing_results(case_plan, returned) + _changed_inputs(case_plan, returned)
     was_refused = any(record and record.raised for record in records)
     return breaches + _strays(
         case_plan, records, "the call was refused, and " if was_refused else ""
@@ -166,6 +170,39 @@ def _complaints(case_plan: CasePlan, rank: int, record: RankResult) -> Iterator[
             yield "tensor.metadata", f"`{plan.name}` {seen.metadata_change}"
         if seen.replaced:
             yield "tensor.in_place", f"another tensor replaced `{plan.name}` in the caller's list"
+
+
+def _missing_results(case_plan: CasePlan, records: Mapping[int, RankResult]) -> list[Breach]:
+    """Libraries return None for both "declined" and "done in place", so it is taken for neither."""
+    said = {rank: record.no_result for rank, record in records.items() if record.no_result}
+    if not said:
+        return []
+    message = (
+        f"on {name_ranks(said)}: {next(iter(said.values()))}\n"
+        "Return the tensor that holds the result, or raise NotImplementedError to refuse the call."
+    )
+    return [Breach("error", "call.result", message, case_plan.case)]
+
+
+def _changed_inputs(case_plan: CasePlan, records: Mapping[int, RankResult]) -> list[Breach]:
+    """A communicator that returns another tensor may put the result in its input, or nothing."""
+    changed = [
+        (rank, plan, seen.left_behind)
+        for rank, record in records.items()
+        for plan, seen in zip(case_plan.steps[rank].tensors, record.tensors, strict=True)
+        if seen.left_behind is not None
+    ]
+    if not changed:
+        return []
+    _, plan, after = changed[0]
+    lines = [
+        wrapped(
+            f"on {name_ranks(rank for rank, *_ in changed)}: the call returned another tensor, and"
+            f" `{plan.name}` holds neither its old values nor the result"
+        ),
+        show_difference(plan, case_plan.dtype, {"before": plan.blocks, "after": after}),
+    ]
+    return [_breach(case_plan, "tensor.input", "\n".join(filter(None, lines)))]
 
 
 def _strays(

@@ -27,7 +27,7 @@ _OUTPUT_KEPT = 1 << 16
 def probe(target: Target) -> int | None:
     """The number of devices; None if the target leases none. Raises UnavailableError.
 
-    The target also learns the name of its devices.
+    The target also learns the name of its devices, and the methods of its communicator.
     """
     try:
         with tempfile.TemporaryDirectory(prefix="collcheck-probe-", dir=short_temp_dir()) as folder:
@@ -37,7 +37,7 @@ def probe(target: Target) -> int | None:
     if finding.problem:
         problem = Secrets(*target.secret_tables).withhold(finding.problem)
         raise UnavailableError(one_line(problem))
-    target.device_name = finding.device_name
+    target.device_name, target.methods = finding.device_name, finding.methods
     return finding.devices
 
 

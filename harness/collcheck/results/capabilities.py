@@ -10,14 +10,21 @@ from collcheck.spec.capabilities import CAPABILITIES, METHODS, Use
 from collcheck.spec.needs import Need, core_needs, recorded_needs
 from collcheck.spec.outcomes import FAILURES, Outcome, worst
 from collcheck.spec.traits import TRAITS, phrase_of
+from collcheck.targets.target import Target
 
 _SAYING = {"wrong": "wrong", "error": "raises", "hang": "hangs", "crash": "crashes"}
 
 
 def capabilities_by_target(
-    results: Sequence[Result], targets: Iterable[str]
+    results: Sequence[Result], targets: Iterable[Target]
 ) -> dict[str, dict[str, Capability]]:
-    return {name: _capabilities([r for r in results if r.target == name]) for name in targets}
+    """A communicator has none, since torch's programs cannot call it."""
+    return {
+        target.name: {}
+        if target.communicator
+        else _capabilities([result for result in results if result.target == target.name])
+        for target in targets
+    }
 
 
 def _capabilities(results: Sequence[Result]) -> dict[str, Capability]:

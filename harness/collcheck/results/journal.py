@@ -18,6 +18,7 @@ from collcheck.spec.outcomes import FAILURES
 from collcheck.spec.startup import Startup
 
 JOURNAL = "results.jsonl"
+_WORLD_CELLS = ("state/unused/", "state/teardown/")  # like `world`, they can pass without a call
 
 
 class Began(msgspec.Struct, tag=True):
@@ -120,7 +121,7 @@ def report_of(entries: Iterable[Entry]) -> Report:
         run=run,
         environment=environment,
         behaviours={name: _behaviours(name, listed) for name in environment},
-        capabilities=capabilities_by_target(listed, environment),
+        capabilities=capabilities_by_target(listed, run.settings.targets),
         startup=_startup(listed),
         waivers=waivers,
         results=listed,
@@ -128,7 +129,8 @@ def report_of(entries: Iterable[Entry]) -> Report:
 
 
 def verdict_of(results: list[Result], run: Run, waivers: list[Waiver]) -> Verdict:
-    checked = {r.target for r in results if r.counts.get("pass") or r.outcome in FAILURES}
+    communicators = {target.name for target in run.settings.targets if target.communicator}
+    checked = {r.target for r in results if _shows_something(r, r.target in communicators)}
     has_unchecked_target = any(target.name not in checked for target in run.settings.targets)
     # An error of the suite or the machine takes nothing from the failures that were found.
     disturbed = [bool(result.suite_error or result.machine_error) for result in results]
@@ -141,6 +143,15 @@ def verdict_of(results: list[Result], run: Run, waivers: list[Waiver]) -> Verdic
     if any(disturbed):
         return "incomplete"
     return "pass_with_known_defects" if any(result.known for result in results) else "pass"
+
+
+def _shows_something(result: Result, is_communicator: bool) -> bool:
+    """A communicator has no core, so it could refuse every call or list it as a known defect."""
+    has_passed = bool(result.counts.get("pass"))
+    if not is_communicator:
+        return has_passed or result.outcome in FAILURES
+    is_about_the_world = result.suite == "world" or result.id.startswith(_WORLD_CELLS)
+    return result.is_new_failure or (has_passed and not is_about_the_world)
 
 
 def _startup(results: list[Result]) -> dict[str, Startup]:

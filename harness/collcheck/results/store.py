@@ -34,7 +34,7 @@ def load_report(path: Path) -> Report:
     if not set(report.environment) == set(report.behaviours) == set(report.run.settings.ranks):
         raise UsageError(f"{path}: damaged: its parts name different targets")
     if not report.capabilities:  # the first release stored none
-        report.capabilities = capabilities_by_target(report.results, report.environment)
+        report.capabilities = capabilities_by_target(report.results, report.run.settings.targets)
     return report
 
 

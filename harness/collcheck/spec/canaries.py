@@ -9,9 +9,9 @@ def canary_of(collective: str) -> Case:
     return Case(collective, op=op, shape=(2,), guarded=False)
 
 
-def canaries_after(refused: Case | None, size: int) -> list[Case]:
+def canaries_after(refused: Case | None, size: int, usual: str = "all_reduce") -> list[Case]:
     """The refused collective has one of its own, since a refusal may break only that one."""
-    names = ["all_reduce"]
+    names = [usual]
     if refused and (size > 1 or refused.collective not in POINT_TO_POINT):
         names.append(refused.collective)
     return [canary_of(name) for name in dict.fromkeys(names)]

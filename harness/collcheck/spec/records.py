@@ -48,6 +48,8 @@ class TensorState(msgspec.Struct, array_like=True, gc=False):
     metadata_change: str = ""  # how its shape, dtype, device, strides or storage changed
     replaced: bool = False  # another tensor took its place in the caller's list
     overran: bool = False  # stray writes reached an end of the buffer, and may have left it
+    # What it holds, if a communicator returned another tensor and left this one changed too.
+    left_behind: list[PackedBytes] | None = None
 
 
 class ProgramStep(msgspec.Struct, array_like=True, frozen=True):
@@ -75,6 +77,7 @@ class RankResult(msgspec.Struct, array_like=True, tag=True):
     never_completed: bool = False  # is_completed() stayed False
     under_way: bool = False  # the exception came after the backend had accepted a call
     groups: int = 0  # how many this process has made
+    no_result: str = ""  # what a communicator returned in place of a tensor
 
     @property
     def raised_late(self) -> bool:

@@ -16,6 +16,7 @@ _JOINED = (
     "requires",
     "ruled_out",
     "sizes",
+    "tensor_sizes",
     "supports",
     "known_defects",
 )
@@ -27,7 +28,7 @@ def extended(parent: Target, own: dict[str, Any]) -> dict[str, Any]:
     tables = own.get("inherit", INHERITABLE if _is_same_backend(parent, own) else ["supports"])
     left_behind = {*_NEVER, *(set(INHERITABLE) - set(tables))}
     if own.get("backend", parent.backend) != parent.backend:
-        left_behind |= {"env_prefixes", "ruled_out"}
+        left_behind |= {"communicator", "env_prefixes", "ruled_out", "tensor_sizes"}
     inherited = {k: v for k, v in msgspec.to_builtins(parent).items() if k not in left_behind}
     # A variable of the child's replaces the parent's, whichever of the two is a list.
     replaced = {*own.get("env", ()), *own.get("env_lists", ())}

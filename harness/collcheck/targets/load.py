@@ -15,6 +15,7 @@ from collcheck.targets.declarations import RuledOut
 from collcheck.targets.inheritance import extended
 from collcheck.targets.registry import BUILTIN, builtin_targets, file_of, target_names
 from collcheck.targets.target import Target
+from collcheck.targets.tensor_sizes import TensorSizes, by_method
 from collcheck.targets.torch_defects import torch_defects
 from collcheck.targets.validate import converted, validated
 
@@ -24,7 +25,8 @@ _RULED_OUT_AXES = ("collectives", "dtypes", "ops", "forms", "layouts", "modes")
 def load_target(name_or_path: str) -> Target:
     path, name = locate(name_or_path)
     target = _load(path, name, ())
-    target.source, target.torch_defects = name_or_path, torch_defects()
+    target.source = name_or_path
+    target.torch_defects = [] if target.communicator else torch_defects()
     if path.parent != BUILTIN and target.name.casefold() in builtin_targets():
         _keep_off_builtin_name(target, path)
     return target
@@ -46,6 +48,10 @@ def _load(path: Path, name: str, children: tuple[str, ...]) -> Target:
     table = validated(_read_table(path), str(path))
     table.setdefault("name", name)
     own = converted({"backend": "", **table}, str(path))
+    if own.communicator:
+        if own.backend:
+            raise UsageError(f"{path}: give 'backend' or 'communicator', and not both")
+        table["backend"] = own.communicator
     if path.parent != BUILTIN:
         folders = [path.parent / os.path.expanduser(folder) for folder in own.python_path]
         table["python_path"] = [os.path.realpath(folder) for folder in [*folders, path.parent]]
@@ -56,11 +62,29 @@ def _load(path: Path, name: str, children: tuple[str, ...]) -> Target:
             raise UsageError(f"{path}: extends: {own.extends!r} leads back to this file")
         table = extended(_load(parent_path, parent_name, family), table)
     if "backend" not in table:
-        raise UsageError(f"{path}: the key 'backend' is missing; give it, or 'extends'")
+        raise UsageError(
+            f"{path}: the key 'backend' is missing; give it, 'communicator' or 'extends'"
+        )
     target = converted(table, str(path))
     for index, entry in enumerate(own.ruled_out):
         _check_ruled_out(entry, f"{path}: ruled_out[{index}]")
+    for index, sizes in enumerate(own.tensor_sizes):
+        _check_tensor_sizes(sizes, target, f"{path}: tensor_sizes[{index}]")
+    if target.communicator:
+        for scope in (*target.supports, *target.known_defects, *target.ruled_out):
+            scope.collectives = by_method(scope.collectives)
+        for sizes in target.tensor_sizes:
+            sizes.collectives = by_method(sizes.collectives)
     return target
+
+
+def _check_tensor_sizes(sizes: TensorSizes, target: Target, place: str) -> None:
+    if not target.communicator:
+        raise UsageError(f"{place}: only a communicator can declare its sizes")
+    smallest = max(-(-sizes.least // sizes.multiple), 1) * sizes.multiple
+    if not sizes.takes(smallest):
+        bounds = f"between {sizes.least} and {sizes.greatest}"
+        raise UsageError(f"{place}: no multiple of {sizes.multiple} lies {bounds}")
 
 
 def _check_ruled_out(entry: RuledOut, place: str) -> None:

@@ -8,8 +8,10 @@ import msgspec
 
 from collcheck.common.text import printable
 from collcheck.common.withholding import WITHHELD, Secrets
+from collcheck.spec.communicators import PARAMETERS
 from collcheck.targets.declarations import KnownDefect, RuledOut, Support
 from collcheck.targets.sizes import Sizes
+from collcheck.targets.tensor_sizes import TensorSizes
 from collcheck.targets.torch_defects import TorchDefect
 
 Leases = Literal["per_rank", "shared", "all", "none"]
@@ -22,7 +24,9 @@ _CONNECT_TIMEOUT = 120
 class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     name: str
     extends: str = ""  # already merged in; kept for the record
-    backend: str
+    backend: str  # for a communicator, the same as `communicator`
+    communicator: str = ""  # MODULE:CLASS, for a library outside torch.distributed
+    methods: list[str] | None = None  # the communicator's collectives, as the probe found them
     device: str = "cpu"  # may hold {local_rank}
     imports: list[str] = []
     description: str = ""
@@ -54,6 +58,7 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     supports: list[Support] = []
     ruled_out: list[RuledOut] = []
     sizes: list[Sizes] = []
+    tensor_sizes: list[TensorSizes] = []
     known_defects: list[KnownDefect] = []
     torch_defects: list[TorchDefect] = []  # as listed when the target was loaded
 
@@ -63,10 +68,17 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
         return [*self.known_defects, *self.torch_defects]
 
     @property
+    def known_methods(self) -> list[str]:
+        """All of them, if the class could not be probed."""
+        return [*PARAMETERS] if self.methods is None else self.methods
+
+    @property
     def prefixes(self) -> tuple[str, ...]:
         """How the names of the backend's own variables begin, in capitals."""
         if self.env_prefixes is not None:
             return tuple(prefix.rstrip("*").upper() for prefix in self.env_prefixes)
+        if self.communicator:
+            return (re.split("[.:]", self.communicator)[0].upper() + "_",)
         backends = (part.rpartition(":")[2] for part in self.backend.split(","))  # as in cpu:gloo
         return tuple(re.sub(r"\W", "_", name).upper() + "_" for name in backends if name)
 

@@ -23,6 +23,7 @@ from collcheck.targets.declarations import KnownDefect, RuledOut, Support
 from collcheck.targets.inheritance import INHERITABLE
 from collcheck.targets.sizes import Sizes
 from collcheck.targets.target import Target
+from collcheck.targets.tensor_sizes import TensorSizes
 
 _WORDS: dict[str, Iterable[str] | Mapping[str, str]] = {
     "collectives": COLLECTIVE_SPELLINGS,
@@ -44,14 +45,19 @@ _TABLE_LISTS: dict[str, type[msgspec.Struct]] = {
     "known_defects": KnownDefect,
     "ruled_out": RuledOut,
     "sizes": Sizes,
+    "tensor_sizes": TensorSizes,
 }
 # Facts about the run, not the file.
-_NOT_KEYS = ("source", "torch_defects", "env_lists", "env_chosen", "is_combination", "device_name")
-_NOT_EMPTY = ("name", "backend", "device", "extends", "reason", "outcome")
+_NOT_KEYS = (
+    "source", "torch_defects", "env_lists", "env_chosen", "is_combination", "device_name",
+    "methods",
+)  # fmt: skip
+_NOT_EMPTY = ("name", "backend", "communicator", "device", "extends", "reason", "outcome")
 _SHAPES = {
     "backend": (r"([!-~]*[a-z0-9_])?", "'mybackend'"),
     "device": (r"[a-z_]\w*(:(\d+|\{local_rank\}))?", "'cpu' or 'mydev:{local_rank}'"),
     "adapter": (r"([\w.]+[:.][\w.]+)?", "'my_module:MyAdapter'"),
+    "communicator": (r"[\w.]+:[\w.]+", "'my_module:MyCommunicator'"),
     "imports": (r"\w+(\.\w+)*", "'my_package.my_module'"),
     "env_prefixes": (r"[A-Za-z_]\w+\*?", "'MYBACKEND_'"),
     "visibility": (r"\w+", "'MYDEV_VISIBLE_DEVICES'"),

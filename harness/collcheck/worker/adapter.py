@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from collcheck.targets.target import Target
 from collcheck.targets.torch_defects import GROUP_CLASS
+from collcheck.worker.context import dist_fn
 from collcheck.worker.device_locks import mark_own_devices
 from collcheck.worker.errors import MissingApiError
 from collcheck.worker.protocol import Assignment
@@ -84,6 +85,10 @@ class Adapter:
 
     def flush(self) -> None:
         """Make a lazy device run what it has queued. Every rank calls this after every call."""
+
+    def line_up(self) -> None:
+        """Wait for all ranks. An all_reduce does that also where barrier does nothing."""
+        dist_fn("all_reduce")(torch.zeros(1).to(self.device))
 
     def scripted(self) -> AbstractContextManager[object]:
         """Surrounds a function that runs on every rank, as opposed to a single case."""

@@ -35,7 +35,7 @@ class PendingCall:
         self.results: list[torch.Tensor] | None = None
         self.is_under_way = False
         self.never_completed = False
-        self.bad_return = ""
+        self.bad_return = self.no_result = ""
 
     def issue(self) -> None:
         case = self._step.case

@@ -4,7 +4,6 @@ The suites import this module outside the ranks too, so it imports torch only wh
 """
 
 import importlib
-import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from collcheck.spec.collectives import OLDER_NAMES
+from collcheck.spec.communicators import PARAMETERS
 from collcheck.spec.records import ProgramStep, Step
 from collcheck.worker.errors import DamagedError, MissingApiError, absent, into_backend
 from collcheck.worker.protocol import Assignment
@@ -32,15 +32,15 @@ _current = threading.local()  # ranks can be threads of one process
 
 class Context:
     def __init__(self, assignment: Assignment) -> None:
-        from collcheck.worker.adapter import Adapter
+        from collcheck.worker.communicator_adapter import adapter_of
 
         target = assignment.target
         sys.path += [folder for folder in target.python_path if folder not in sys.path]
         for module in target.imports:
             importlib.import_module(module)
-        adapter = pkgutil.resolve_name(target.adapter) if target.adapter else Adapter
-        self.adapter: Adapter = adapter(assignment)
+        self.adapter = adapter_of(target)(assignment)
         self.adapter.join()
+        self.has_communicator = bool(target.communicator)
         self.rank, self.size = assignment.rank, assignment.size
         self.device: torch.device = self.adapter.device
         self._groups: dict[tuple[int, ...], Any] = {}
@@ -56,8 +56,14 @@ class Context:
 
     def warm_up(self) -> None:
         """Make the world's communicator now, and each group's when a case first names the group."""
-        self._first_call(None, self.size)
-        self._warms_up_groups = True
+        if not self.has_communicator:  # one that has is ready once it is made
+            self._first_call(None, self.size)
+            self._warms_up_groups = True
+
+    def method(self, name: str) -> Callable[..., Any]:
+        """A method of the target's communicator."""
+        method: Callable[..., Any] = getattr(vars(self.adapter)["communicator"], name)
+        return method
 
     def forget_groups(self) -> None:
         """Later cases get new groups. This raises unless the world itself still works."""
@@ -119,7 +125,17 @@ def step(kind: str, size: int = 0) -> Iterator[None]:
 
 def dist_fn(name: str) -> Callable[..., Any]:
     """A function of torch.distributed, called so that its exceptions count as the backend's."""
+    context: Context | None = getattr(_current, "context", None)
+    if context and context.has_communicator:
+        return partial(_call_communicator, context.method(name), PARAMETERS[name])
     return partial(into_backend, lookup(name))
+
+
+def _call_communicator(
+    method: Callable[..., Any], parameters: tuple[str, ...], *args: Any, **kwargs: Any
+) -> None:
+    """For programs, which call `barrier`, `send` and `recv` with torch's keywords."""
+    into_backend(method, *args, *(kwargs[name] for name in parameters[len(args) :]))
 
 
 def lookup(name: str) -> Any:

@@ -10,12 +10,14 @@ from pathlib import Path
 import msgspec
 
 from collcheck.targets.target import Target
+from collcheck.worker.communicator_class import UnusableClassError, checked_methods, load_class
 
 
 class ProbeResult(msgspec.Struct):
     problem: str = ""
     devices: int | None = None  # None for a target that leases none
     device_name: str = ""
+    methods: list[str] | None = None  # of a communicator
 
 
 def examine(target: Target) -> ProbeResult:
@@ -24,14 +26,23 @@ def examine(target: Target) -> ProbeResult:
     for package in ("torch", *(module.partition(".")[0] for module in target.imports[:1])):
         if importlib.util.find_spec(package) is None:
             return ProbeResult(f"the module {package} is not installed")
-    if target.leasing == "none":
+    if target.leasing == "none" and not target.communicator:
         return ProbeResult()
+    for module in ("torch", *target.imports) if target.imports else ():
+        importlib.import_module(module)
+    try:
+        methods = checked_methods(load_class(target.communicator)) if target.communicator else None
+    except UnusableClassError as error:
+        return ProbeResult(str(error).encode(errors="backslashreplace").decode())
+    found = ProbeResult() if target.leasing == "none" else _count_devices(target)
+    found.methods = methods
+    return found
 
+
+def _count_devices(target: Target) -> ProbeResult:
     import torch
     import torch.distributed as dist
 
-    for module in target.imports:
-        importlib.import_module(module)
     if not getattr(dist, f"is_{target.backend}_available", lambda: True)():
         return ProbeResult(f"torch {torch.__version__} was built without {target.backend}")
     adapter = pkgutil.resolve_name(target.adapter or "collcheck.worker.adapter:Adapter")

@@ -13,12 +13,20 @@ from collcheck.spec.modes import flights, mode_of, wait_order
 from collcheck.spec.records import RankResult, RemoteError, Step, TensorPlan, TensorState
 from collcheck.worker import modes
 from collcheck.worker.calling import PendingCall
+from collcheck.worker.communicator_call import CommunicatorCall, passed_tensors
 from collcheck.worker.context import Context
 from collcheck.worker.errors import into_backend, summarised
 from collcheck.worker.protocol import RunSteps
 from collcheck.worker.tensors import Buffer, read_returned, read_values
 
 _AHEAD_BYTES = 1 << 16
+
+
+def front_end(step: Step, context: Context) -> tuple[type[PendingCall], list[TensorPlan]]:
+    """What makes the step's call, and the tensors that it is given."""
+    if context.has_communicator:
+        return CommunicatorCall, passed_tensors(step)
+    return PendingCall, [plan for plan in step.tensors if not plan.returned]
 
 
 class Attempt:
@@ -29,11 +37,11 @@ class Attempt:
         self.buffers: dict[str, Buffer] = {}
         self.raised: RemoteError | None = None
         self._call: PendingCall | None = None
+        call_class, plans = front_end(step, context)
         try:
             built = {
                 plan.name: self._buffer(plan, reusable.get(plan.name) if plan.reused else None)
-                for plan in step.tensors
-                if not plan.returned
+                for plan in plans
             }
             if step.case.layout != "contiguous":
                 context.adapter.flush()  # on a lazy device, making a view is no part of the call
@@ -41,7 +49,7 @@ class Attempt:
             self.raised = self._described(error)
             return
         self.buffers = built
-        self._call = PendingCall(step, context, {name: b.tensor for name, b in built.items()})
+        self._call = call_class(step, context, {name: b.tensor for name, b in built.items()})
 
     def start(self) -> None:
         try:
@@ -82,7 +90,9 @@ class Attempt:
         except Exception as error:
             return RankResult([], self.raised or self._described(error), under_way=True)
         under_way = bool(self.raised) and call.is_under_way
-        return RankResult(seen, self.raised, call.bad_return, call.never_completed, under_way)
+        result = RankResult(seen, self.raised, call.bad_return, call.never_completed, under_way)
+        result.no_result = call.no_result
+        return result
 
     def _described(self, error: Exception) -> RemoteError:
         return summarised(error, on_device=self._context.device.type != "cpu")
@@ -95,6 +105,8 @@ class Attempt:
         return Buffer(plan, dtype, self._context.device, over=previous)
 
     def _read(self, call: PendingCall) -> list[TensorState]:
+        if isinstance(call, CommunicatorCall):
+            return call.read(self.buffers)
         row_limit, replacements = self.step.row_limit, call.replacements()
         # Returned tensors come last, and are read first: one may share its input's storage.
         returned = [] if self.raised or call.results is None else self._read_returned(call.results)

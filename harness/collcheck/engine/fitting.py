@@ -1,0 +1,63 @@
+"""Fitting a cell's cases to a target: to a communicator's interface, and to what it declares."""
+
+import math
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from collcheck.spec import patterns
+from collcheck.spec.canaries import canaries_after
+from collcheck.spec.cases import Case
+from collcheck.spec.cells import Cell
+from collcheck.spec.collectives import COLLECTIVES
+from collcheck.spec.communicators import obstacles, served
+from collcheck.targets.target import Target
+
+# These cells are about variety, and about no one trait. Few of their cases would be left if those
+# that a communicator cannot take were dropped, so each becomes the nearest one that it can take.
+_VARIED = "{exploration,soak,state/{mixed,varied},crossings/*/{many,data+many,layout+many}}"
+
+
+class Fitter:
+    """For one cell. Fitting a case again changes nothing, so a rerun makes the same call."""
+
+    def __init__(self, target: Target, cell: Cell, environment: Mapping[str, str]) -> None:
+        self._target, self._cell, self._environment = target, cell, environment
+        self._served = served(target.known_methods, cell.ranks)
+        self._is_varied = bool(target.communicator) and patterns.matches(_VARIED, cell.id)
+
+    def expressed(self, case: Case) -> Case | None:
+        """The case as the target's interface can make it; None if it cannot."""
+        if not self._target.communicator:
+            return case
+        if not self._is_varied:
+            return case if case.collective in self._served and not obstacles(case) else None
+        if case.collective not in self._served:
+            if not self._served:
+                return None
+            name = self._served[case.digest % len(self._served)]
+            op = (case.op or "SUM") if COLLECTIVES[name].reduces else None
+            case = replace(case, collective=name, op=op)
+        return replace(case, **obstacles(case))
+
+    def declared(self, case: Case) -> Case | None:
+        """The case at the nearest size that the target takes; None if there is none."""
+        ranks = self._cell.ranks
+        # The last entry counts, so that a file can override the one that it extends.
+        sizes = next((s for s in self._target.tensor_sizes[::-1] if s.covers(case, ranks)), None)
+        if sizes is None or (shape := sizes.nearest_shape(case, ranks)) == case.shape:
+            return case
+        # Literal inputs can be repeated, and not cut.
+        if shape is None or (case.values and math.prod(shape) < math.prod(case.shape)):
+            return None
+        return replace(case, shape=shape)
+
+    def fitted(self, case: Case) -> Case | None:
+        expressed = self.expressed(case)
+        return expressed and self.declared(expressed)
+
+    def canaries_after(self, refused: Case | None) -> list[Case]:
+        """At their usual size. A communicator need not have all_reduce."""
+        if not self._target.communicator:
+            return canaries_after(refused, self._cell.ranks)
+        return canaries_after(refused, self._cell.ranks, self._served[0]) if self._served else []
