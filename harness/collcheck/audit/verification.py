@@ -61,7 +61,7 @@ def caveats(overview: Overview) -> Iterator[str]:
 
 def core_warnings(overview: Overview) -> Iterator[str]:
     """A run can be whole and consistent, and its backend of no use."""
-    for target in overview.targets:
+    for target in overview.backends:
         core = target.uses.rows["core"]
         if core.capability.status in ("defective", "missing"):
             yield f"WARNING: core does not work on {target.name}. {core.note}"
@@ -71,6 +71,7 @@ def core_warnings(overview: Overview) -> Iterator[str]:
 
 def _caveats_of(target: TargetOverview) -> Iterator[str]:
     yield f"{target.name}: {target.refused}"
+    yield from (f"{target.name}: {line}" for line in target.lossy)
     for notice in target.notices:
         yield f"{target.name}: {notice.title}"
         yield from (f"  {counted(row.number, row.unit)}: {row.text}" for row in notice.rows)

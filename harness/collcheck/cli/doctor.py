@@ -63,6 +63,7 @@ def _lines(found: Readiness) -> Iterator[str]:
     busy = f", {found.busy} of them in use by other runs" if found.busy else ""
     rows = {
         "devices": f"{found.devices}{busy}" if found.devices else "",
+        "methods": ", ".join(found.methods or ()),
         "versions": ", ".join(versions),
         "why": found.problem,
         "to do": found.remedy,

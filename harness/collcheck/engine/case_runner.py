@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -15,21 +14,22 @@ from collcheck.engine.known_refusals import KnownRefusals, Trial, is_always_trie
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.engine.stream import Records, Results, stream
 from collcheck.engine.substitutes import substituted
+from collcheck.engine.trials import Trials, records_of
 from collcheck.oracle.case_plan import CasePlan
 from collcheck.oracle.exceptions import Meaning, ends_the_device
 from collcheck.oracle.judge import judge, judge_refusal
+from collcheck.oracle.lossy_error import measured_error
 from collcheck.oracle.verdict import Circumstances, Verdict, Worked, verdict
 from collcheck.ranks.capacity import free_memory
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.rank_group import MachineError, ranks_of
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.settings import Settings
-from collcheck.spec.canaries import canary_of
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import FUNCTIONAL
 from collcheck.spec.modes import mode_of
 from collcheck.spec.outcomes import FAILURES, Breach
-from collcheck.spec.records import RankResult, RemoteError
+from collcheck.spec.records import RemoteError
 from collcheck.spec.rules import RULES
 
 LARGE_BYTES = 64 << 20
@@ -38,9 +38,6 @@ _NEW_CRASHES_PER_CELL = 2
 _MEMORY_PER_BYTE = 3  # the tensors, and the copies that backends stage them in
 
 OnCase = Callable[[CasePlan, Records | WorldLostError, Sequence[Breach]], None]  # sees each case
-
-# Of each communicator: whether it refuses a plain call, in a world of some size.
-_refused: WeakKeyDictionary[Supervisor, dict[tuple[int, Case], bool]] = WeakKeyDictionary()
 
 
 class StopCell(Exception):
@@ -78,53 +75,26 @@ class CaseRunner:
         self._suspects_refusals = True
         self._new_crashes = 0
         self.fitter = Fitter(supervisor.target, builder.cell, builder.environment)
-        self._has_hung_in_a_trial = False
+        self._trials = Trials(supervisor, size, self.fitter, self._stream)
 
     def fitted(self, cases: Iterable[Case], may_substitute: bool = True) -> list[Case]:
         """The cases as this target is asked them. Those that have no meaning for it are dropped."""
         found = []
         for case in filter(None, map(self.fitter.expressed, cases)):
             if may_substitute and self._supervisor.target.communicator and not self.cut_off:
-                case = substituted(case, self._builder.cell, self._is_refused)
+                case = substituted(case, self._builder.cell, self._trials.is_refused)
             if declared := self.fitter.declared(case):
                 found.append(declared)
             else:
                 self._builder.has_cases_outside_its_sizes = True
         return found
 
-    def _is_refused(self, case: Case) -> bool:
-        """Whether a plain call with this collective, dtype and op is. The trial is not recorded."""
-        plain = replace(canary_of(case.collective), dtype=case.dtype, op=case.op)
-        known = _refused.setdefault(self._supervisor, {})
-        if (self._size, plain) not in known and not self._has_hung_in_a_trial:
-            trial = self.fitter.declared(plain)
-            known[self._size, plain] = trial is None or self._refuses(trial)
-        return known.get((self._size, plain), False)
-
-    def _refuses(self, trial: Case) -> bool:
-        """Whatever else goes wrong is left for the cell's own cases to find."""
-        is_first_call = self._supervisor.is_unused or not self._is_live
-        ((plan, result),) = self._stream([trial])
-        found = verdict(ranks_of(result), Circumstances(self._refusals))
-        self._has_hung_in_a_trial = found.outcome == "hang"
-        if found.outcome == "pass":
-            is_wrong = is_first_call and judge(plan, _records(result))
-            if is_wrong or restarts.may_have_damaged_memory(_records(result)):
-                restarts.start_afresh(self._supervisor)
-        elif self._is_live:
-            # The refusal may have broken the world, which a call that it takes would show.
-            known = _refused[self._supervisor].items()
-            taken = [call for (size, call), refused in known if size == self._size and not refused]
-            if canary := taken and self.fitter.declared(taken[0]):
-                self._failures_among([canary])
-        return found.outcome == "unsupported"
-
-    def _canaries_after(self, refused: Case | None) -> list[Case]:
+    def canaries_after(self, refused: Case | None) -> list[Case]:
         canaries = self.fitter.canaries_after(refused)
         if not self._supervisor.target.communicator:
             return canaries
-        usable = (substituted(canary, None, self._is_refused) for canary in canaries)
-        found = (self.fitter.declared(each) for each in usable if not self._is_refused(each))
+        usable = (substituted(canary, None, self._trials.is_refused) for canary in canaries)
+        found = (self.fitter.declared(each) for each in usable if not self._trials.is_refused(each))
         return [canary for canary in found if canary]
 
     def judged(self, cases: Sequence[Case], may_refuse: bool) -> Iterator[Judged]:
@@ -165,7 +135,7 @@ class CaseRunner:
         with closing(results):
             for plan, result in results:
                 found = self._verdict(plan, result)
-                wrong = judge(plan, _records(result))
+                wrong = judge(plan, records_of(result))
                 is_suspect = refused and self._is_new_failure(plan, found, wrong)
                 if is_suspect and self._suspects_refusals:
                     results.close()
@@ -236,7 +206,7 @@ class CaseRunner:
             judge(plan, result) or judge_refusal(plan, result, found) or _device_ended(found, case)
         )
         is_clean = found.outcome == "unsupported" and not harm
-        if self._is_live and self._failures_among(self._canaries_after(None)):
+        if self._is_live and self._failures_among(self.canaries_after(None)):
             is_clean = False
         return Trial(plan, found, is_clean, is_lost)
 
@@ -251,7 +221,7 @@ class CaseRunner:
 
     def _blames_a_refusal(self, refused: Sequence[Case]) -> bool:
         """Whether a plain call fails after one of these refusals, and not before it."""
-        canary = next(iter(self._canaries_after(None)), None)
+        canary = next(iter(self.canaries_after(None)), None)
         if canary is None:
             return False
         restarts.start_afresh(self._supervisor)
@@ -285,7 +255,7 @@ class CaseRunner:
         if not self._supervisor.is_live:
             return
         failing = self._supervisor.failing_canaries.setdefault(self._size, set())
-        canaries = [each for each in self._canaries_after(case) if each not in failing]
+        canaries = [each for each in self.canaries_after(case) if each not in failing]
         for canary, (plan, result, breaches) in self._failures_among(canaries).items():
             if self._failures_among([canary]):
                 failing.add(canary)
@@ -334,7 +304,7 @@ class CaseRunner:
         for plan, result in self._stream(cases):
             if self._verdict(plan, result).outcome != "pass":
                 failures[plan.case] = Judged(plan, result, None)
-            elif breaches := judge(plan, _records(result)):
+            elif breaches := judge(plan, records_of(result)):
                 failures[plan.case] = Judged(plan, result, breaches)
         if failures:
             restarts.start_afresh(self._supervisor)
@@ -345,7 +315,7 @@ class CaseRunner:
         found = self._verdict(plan, result)
         if found.outcome != "pass":
             return found.raised.summary if found.raised else str(result)
-        return next((breach.message for breach in judge(plan, _records(result))), "")
+        return next((breach.message for breach in judge(plan, records_of(result))), "")
 
     def _verdict(self, plan: CasePlan, result: Records | WorldLostError) -> Verdict:
         ranks, case = ranks_of(result), plan.case
@@ -369,7 +339,7 @@ class CaseRunner:
         may_refuse: bool,
     ) -> Sequence[Breach] | None:
         """The breaches of one case; None if it was cleanly refused."""
-        case, records = plan.case, _records(result)
+        case, records = plan.case, records_of(result)
         if found.outcome == "not_run":
             if not breaches:
                 self._builder.skip("not_run", f"too little memory: {found.message}")
@@ -379,6 +349,8 @@ class CaseRunner:
             self._budget.note_return(case)
             self._known.note_return(plan)
             self._accepted_kinds.add(case.kin)
+            if case.lossy and (entry := self.fitter.lossy_entry(case)) is not None:
+                self._builder.note_loss(entry, measured_error(plan, records))
             breaches += self._inconsistent_refusal(case, was_accepted=True)
         elif isinstance(result, WorldLostError):
             if found.outcome == "hang":
@@ -467,8 +439,3 @@ def _without(cases: Sequence[Case], done: Counter[int]) -> list[Case]:
 
 def _is_large(plan: CasePlan) -> bool:
     return plan.total_bytes >= LARGE_BYTES
-
-
-def _records(result: Records | WorldLostError) -> Records:
-    answers = result.answers if isinstance(result, WorldLostError) else result
-    return [answer if isinstance(answer, RankResult) else None for answer in answers]

@@ -21,7 +21,8 @@ _VARIED = "{exploration,soak,state/{mixed,varied},crossings/*/{many,data+many,la
 class Fitter:
     """For one cell. Fitting a case again changes nothing, so a rerun makes the same call."""
 
-    def __init__(self, target: Target, cell: Cell, environment: Mapping[str, str]) -> None:
+    def __init__(self, target: Target, cell: Cell, environment: Mapping[str, str] | None) -> None:
+        """Without an environment, the declarations for all versions and devices apply."""
         self._target, self._cell, self._environment = target, cell, environment
         self._served = served(target.known_methods, cell.ranks)
         self._is_varied = bool(target.communicator) and patterns.matches(_VARIED, cell.id)
@@ -41,7 +42,24 @@ class Fitter:
         return replace(case, **obstacles(case))
 
     def declared(self, case: Case) -> Case | None:
-        """The case at the nearest size that the target takes; None if there is none."""
+        """The case at the nearest size that the target takes, and lossy if the target says so."""
+        sized = self._sized(case)
+        if sized is None or not (self._target.lossy or sized.lossy):
+            return sized
+        if (entry := self.lossy_entry(sized)) is None:
+            return replace(sized, lossy=0)
+        # Its data is of one magnitude, whatever the cell would have drawn.
+        return replace(sized, lossy=self._target.lossy[entry].error, data="exact")
+
+    def lossy_entry(self, case: Case) -> int | None:
+        """The index of the last `lossy` entry that covers the case."""
+        for index, entry in reversed([*enumerate(self._target.lossy)]):
+            applies = self._environment is None or entry.applies_to(self._environment)
+            if applies and entry.covers(self._cell, case):
+                return index
+        return None
+
+    def _sized(self, case: Case) -> Case | None:
         ranks = self._cell.ranks
         # The last entry counts, so that a file can override the one that it extends.
         sizes = next((s for s in self._target.tensor_sizes[::-1] if s.covers(case, ranks)), None)

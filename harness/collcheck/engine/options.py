@@ -98,6 +98,10 @@ def read_settings(given: Mapping[str, Any], must_run: bool = True) -> Settings:
         settings.select += ["soak"] if settings.soak else [] if settings.select else ["bench"]
         if sizes is None:
             settings.ranks = {name: [max(usual)] for name, usual in settings.ranks.items()}
+    for name in ("object_gather", "ddp_wrapper", "topology"):
+        if given.get(name) and all(target.communicator for target in settings.targets):
+            flag = "--" + name.replace("_", "-")
+            raise UsageError(f"{flag} needs a process group, and a communicator is none")
     return with_user_subjects(settings, given)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from collcheck.oracle.exceptions import Meaning
 from collcheck.oracle.verdict import Verdict
-from collcheck.results.measurements import Measured
+from collcheck.results.measurements import Loss, Measured
 from collcheck.results.messages import MESSAGE_LENGTH
 from collcheck.results.model import Result
 from collcheck.results.tallies import Tally, tally_of
@@ -38,6 +38,7 @@ class ResultBuilder:
         self._untried: Counter[str] = Counter()
         self._breaches: dict[tuple[Outcome, str, str | None], Breach] = {}
         self._tallies: Counter[Tally] = Counter()
+        self._losses: dict[int, Loss] = {}
         self._notes: dict[Outcome, str] = {}
         self._passed_over = self._inferred = 0
         self._first_passed_over = ""
@@ -88,6 +89,12 @@ class ResultBuilder:
         if refusal.raised and refusal.meaning is Meaning.UNRECOGNIZED:
             self._unrecognized[refusal.raised.summary[:MESSAGE_LENGTH]] += 1
 
+    def note_loss(self, entry: int, error: float | None) -> None:
+        """Of one call that the target's `lossy` entry with this index covers."""
+        if error is not None:
+            so_far = self._losses.get(entry) or Loss(entry, self._target.lossy[entry].error)
+            self._losses[entry] = so_far.including(error, calls=1)
+
     def add_refusal(self, refusal: Verdict, case: Case | None, is_expected: bool = False) -> None:
         """Count one case that was cleanly refused. One that was expected to be decides nothing."""
         if not self._unless_one_passes and self._needs_a_pass(refusal, case):
@@ -124,7 +131,7 @@ class ResultBuilder:
         result.passed_over, result.ended_early = self._passed_over, self.has_ended_early
         result.suite_error, result.machine_error = self.suite_error, self.machine_error
         result.calls = self.counts.total() - self.counts["not_run"]
-        result.behaviours = self.behaviours
+        result.behaviours, result.lossy = self.behaviours, list(self._losses.values())
         result.curve, result.soak = self.measured.curve, self.measured.soak
         result.pairs, result.inferred = self.measured.pairs, self._inferred
         result.tallies = [replace(tally, cases=n) for tally, n in self._tallies.items() if n]

@@ -110,6 +110,10 @@ class CellWorld(World):
         case = next(iter(self._case_runner.fitted([case])), case)
         return CasePlan(case, self.size, self.settings.seed, self.target.behaviours)
 
+    def canaries_after(self, refused: Case | None) -> list[Case]:
+        """The plain calls that follow a refusal."""
+        return self._case_runner.canaries_after(refused)
+
     def takes_its_size(self, case: Case) -> bool:
         """Whether the case lies inside the target's declared sizes."""
         fitted = self._case_runner.fitter.fitted(case)

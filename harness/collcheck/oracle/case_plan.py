@@ -1,5 +1,6 @@
 """A case made concrete, as a step for each rank and what each must report back."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from functools import lru_cache
@@ -7,14 +8,15 @@ from typing import get_args
 
 import numpy as np
 
-from collcheck.oracle import inputs
+from collcheck.oracle import inputs, lossy
 from collcheck.oracle.pools import PERIOD, WINDOWS, Pool, Tolerance, drawn_pool, pool_of
+from collcheck.oracle.reference import widened
 from collcheck.oracle.rng import Rng
 from collcheck.oracle.specials import SPECIALS
 from collcheck.spec.calls import REDUCED, UNCHANGED, UNSPECIFIED, Operand, Segment
 from collcheck.spec.cases import Case, Side
 from collcheck.spec.collectives import COLLECTIVES, calls_of
-from collcheck.spec.dtypes import DTYPES, DType
+from collcheck.spec.dtypes import DTYPES, Array, DType
 from collcheck.spec.modes import mode_of
 from collcheck.spec.records import GUARD_BYTES, PackedBytes, Step, TensorPlan, TensorState
 
@@ -49,6 +51,35 @@ class CasePlan:
                 break
             self._first_column += 1
             self._plan_steps()
+        # Of a lossy call: what the declared error is a share of, and what that allows an element.
+        self.magnitude = self.allowed_loss = 0.0
+        if case.lossy:
+            self._allow_for_loss()
+
+    def exact_and_rounding(self, segment: Segment) -> tuple[Array, Array]:
+        """Of a lossy call: a result's exact block, and the rounding that each part may have."""
+        window = self.window(segment)
+        if segment.source != REDUCED:
+            exact = widened(self.pool.inputs[segment.source, window], self.dtype)
+            return exact, lossy.rounding_of(np.abs(exact), self.dtype)
+        assert self.pool.interval
+        exact, _, bound = (
+            each.reshape(len(self.pool.expected), -1)[window].ravel() for each in self.pool.interval
+        )
+        return exact, bound - self.allowed_loss
+
+    def _allow_for_loss(self) -> None:
+        for member, rank in enumerate(self.members):
+            given = (s for each in self.calls[rank].operands for s in each.segments if s.is_input)
+            rows = [self.pool.inputs[member, self.window(segment)] for segment in given]
+            largest = (np.abs(widened(row, self.dtype)).max(initial=0) for row in rows)
+            self.magnitude += float(max(largest, default=0))
+        self.magnitude *= lossy.scale_of(self.case.op, len(self.members), self.case.factor)
+        self.allowed_loss = self.case.lossy * self.magnitude
+        if self.pool.interval:
+            high, low, rounding = self.pool.interval
+            interval = high, low, rounding + self.allowed_loss
+            self.pool = dataclasses.replace(self.pool, interval=interval)
 
     def start(self, slot: int) -> int:
         """The pool's column at which a slot's window begins."""
@@ -75,7 +106,7 @@ class CasePlan:
     def _plan_steps(self) -> None:
         self._blocks: dict[tuple[int, int, int], bytes] = {}
         # Rows may differ without limit only where results may depend on the position.
-        has_leeway = self.pool.interval or self.pool.rule == "reduction.special"
+        has_leeway = self.pool.interval or self.pool.rule in ("reduction.special", lossy.RULE)
         row_limit = None if has_leeway else _ROW_LIMIT
         self.steps: list[Step] = []
         self.expected_states: list[list[TensorState]] = []  # others may be right too
@@ -101,6 +132,8 @@ class CasePlan:
 
     def _pool(self, seed: int) -> Pool:
         case, declared = self.case, self.declared
+        if case.lossy:
+            return lossy.pool_for(case, len(self.members), seed)
         tolerance = Tolerance(
             declared.get("rounding") == "truncates", declared.get("infinities") == "saturates"
         )

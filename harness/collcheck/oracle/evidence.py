@@ -9,6 +9,7 @@ import numpy as np
 from collcheck.common.text import name_ranks
 from collcheck.oracle.case_plan import CasePlan
 from collcheck.oracle.pools import same_bits
+from collcheck.oracle.reference import widened
 from collcheck.oracle.rle import runs
 from collcheck.oracle.storage import Storage
 from collcheck.spec.calls import REDUCED, Segment
@@ -42,6 +43,11 @@ class Mismatch:
         segment = self.segment(case_plan)
         if segment.source == REDUCED:
             return case_plan.pool.accepts(actual, case_plan.start(segment.slot))
+        if case_plan.case.lossy and segment.source >= 0:
+            values = widened(actual, case_plan.dtype)
+            exact, rounding = (a[: len(values)] for a in case_plan.exact_and_rounding(segment))
+            is_near = np.abs(values - exact) <= rounding + case_plan.allowed_loss
+            return np.asarray(is_near.reshape(len(actual), -1).all(axis=1))
         return same_bits(actual, np.frombuffer(self.expected, actual.dtype)[: len(actual)])
 
 

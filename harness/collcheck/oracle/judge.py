@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from collcheck.common.text import name_ranks
+from collcheck.oracle import lossy
 from collcheck.oracle.case_plan import CasePlan
 from collcheck.oracle.evidence import (
     Mismatch,
@@ -14,6 +15,7 @@ from collcheck.oracle.evidence import (
     wrapped,
 )
 from collcheck.oracle.exceptions import Meaning
+from collcheck.oracle.lossy_error import describe_error
 from collcheck.oracle.rle import runs
 from collcheck.oracle.verdict import Verdict
 from collcheck.spec.calls import REDUCED, UNCHANGED, UNSPECIFIED
@@ -49,7 +51,7 @@ def judge(case_plan: CasePlan, records: Sequence[RankResult | None]) -> list[Bre
             mismatches.setdefault(rule, []).append(mismatch)
         for rule, complaint in _complaints(case_plan, rank, record):
             complaints.setdefault(rule, []).append((rank, complaint))
-    breaches = [_wrong_values(case_plan, rule, found) for rule, found in mismatches.items()]
+    breaches = [_wrong_values(case_plan, records, *found) for found in mismatches.items()]
     has_results = not any(record.no_result for record in returned.values())
     if not breaches and has_results and COLLECTIVES[case.collective].identical:
         breaches += _disagreement(case_plan, returned)
@@ -62,7 +64,9 @@ def judge(case_plan: CasePlan, records: Sequence[RankResult | None]) -> list[Bre
     )
 
 
-def _wrong_values(case_plan: CasePlan, rule: str, found: list[Mismatch]) -> Breach:
+def _wrong_values(
+    case_plan: CasePlan, records: Sequence[RankResult | None], rule: str, found: list[Mismatch]
+) -> Breach:
     def is_unwritten(mismatch: Mismatch) -> bool:
         plan = case_plan.steps[mismatch.rank].tensors[mismatch.operand]
         return (
@@ -70,6 +74,8 @@ def _wrong_values(case_plan: CasePlan, rule: str, found: list[Mismatch]) -> Brea
         )
 
     message, unwritten = show_mismatches(case_plan, found), all(map(is_unwritten, found))
+    if rule == lossy.RULE:
+        message = f"{wrapped(describe_error(case_plan, records))}\n{message}"
     return Breach("wrong", rule, message, case_plan.case, unwritten=unwritten)
 
 
@@ -138,7 +144,9 @@ def _rule_for(case_plan: CasePlan, source: int) -> str | None:
         return "behaviour.declared" if is_promised else None
     if source == REDUCED:
         return None if case_plan.case.data == "probe" else case_plan.pool.rule
-    return "tensor.input" if source == UNCHANGED else "movement.exact"
+    if source == UNCHANGED:
+        return "tensor.input"
+    return lossy.RULE if case_plan.case.lossy else "movement.exact"
 
 
 def _compare(case_plan: CasePlan, mismatch: Mismatch) -> Mismatch:

@@ -25,6 +25,7 @@ class Readiness(msgspec.Struct):
     devices: int | None = None
     busy: int = 0  # of the devices, leased by other runs
     environment: dict[str, str] = {}
+    methods: list[str] | None = None  # of a communicator
 
 
 def readiness_of(target: Target, logs: Path) -> Readiness:
@@ -32,6 +33,7 @@ def readiness_of(target: Target, logs: Path) -> Readiness:
     secrets = Secrets(*target.secret_tables)
     try:
         target.devices = found.devices = probe(target)
+        found.methods = target.methods
         if target.devices:
             found.busy = Leases(target, target.devices).count_busy()
         must_wait = found.busy == found.devices or (found.busy and target.leasing == "all")

@@ -7,7 +7,9 @@ from collcheck.results.axes import in_order, listing
 from collcheck.results.model import Blocker, Capability, Result
 from collcheck.results.support import CallSupport
 from collcheck.spec.capabilities import CAPABILITIES
-from collcheck.spec.outcomes import FAILURES, OUTCOMES
+from collcheck.spec.communicators import METHOD_OF, PARAMETERS
+from collcheck.spec.outcomes import FAILURES, OUTCOMES, Outcome, worst
+from collcheck.targets.target import Target
 
 _SAYING = {"unsupported": "refused", "error": "raises", "hang": "hangs", "crash": "crashes"}
 
@@ -45,7 +47,10 @@ class Task(NamedTuple):
 class Uses:
     """Of one target."""
 
-    def __init__(self, capabilities: Mapping[str, Capability], results: Sequence[Result]) -> None:
+    def __init__(
+        self, target: Target, capabilities: Mapping[str, Capability], results: Sequence[Result]
+    ) -> None:
+        self._target = target
         unchecked = {name: Capability("not_checked") for name in CAPABILITIES}
         self.rows = {
             name: Row(name, CAPABILITIES[name].title if name in CAPABILITIES else "", capability)
@@ -56,6 +61,8 @@ class Uses:
     @property
     def collectives(self) -> dict[str, list[str]]:
         """By what became of their plain calls. A run that checked none has nothing to list."""
+        if self._target.communicator:
+            return self._methods
         kinds = {
             "Implemented": ["pass"],
             "Failing": FAILURES,
@@ -69,6 +76,25 @@ class Uses:
         if len(found["Not checked"]) == len(self._outcomes):
             return {}
         return {kind: names for kind, names in found.items() if names or kind == "Missing"}
+
+    @property
+    def _methods(self) -> dict[str, list[str]]:
+        """A communicator's, under their own names."""
+        found: dict[str, list[str]] = {
+            kind: [] for kind in ("Implemented", "Failing", "Refused", "Missing", "Not checked")
+        }
+        kinds = {"pass": "Implemented", "unsupported": "Refused", "not_run": "Not checked"}
+        for method in PARAMETERS:
+            is_there = method in self._target.known_methods
+            kind = kinds.get(self._outcome_of(method), "Failing") if is_there else "Missing"
+            found[kind].append(method)
+        return {kind: names for kind, names in found.items() if names or kind == "Missing"}
+
+    def _outcome_of(self, method: str) -> Outcome:
+        method = "send" if method == "recv" else method
+        names = [name for name, each in METHOD_OF.items() if each == method] or [method]
+        outcomes = {self._outcomes[name] for name in names}
+        return "pass" if "pass" in outcomes else worst(outcomes - {"not_run"} or ["not_run"])
 
     @property
     def tasks(self) -> list[Task]:

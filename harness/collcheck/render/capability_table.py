@@ -10,10 +10,12 @@ _MOST_TASKS = 4
 
 
 def capability_lines(targets: Sequence[TargetOverview]) -> Iterator[str]:
-    yield from _table(targets)
+    if backends := [each for each in targets if not each.target.communicator]:
+        yield from _table(backends)
     for target in targets:
         of = f" on {target.name}" if len(targets) > 1 else ""
-        if collectives := target.uses.collectives:
+        collectives = target.uses.collectives
+        if collectives and (backends or target is not targets[0]):
             yield ""
         for kind, names in collectives.items():
             yield from _wrapped(f"{kind}{of}: {', '.join(_shortened(names)) or 'none'}")

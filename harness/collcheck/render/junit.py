@@ -45,7 +45,8 @@ def _suite(overview: Overview, target: TargetOverview) -> Element:
     properties = SubElement(suite, "properties")
     facts = {"tier": overview.settings.tier, "seed": str(overview.settings.seed)}
     facts |= {"startup": target.cost} if target.cost else {}
-    facts |= {f"capability.{n}": row.capability.status for n, row in target.uses.rows.items()}
+    if not target.target.communicator:
+        facts |= {f"capability.{n}": row.capability.status for n, row in target.uses.rows.items()}
     for name, value in (facts | target.environment).items():
         if isinstance(value, str):
             SubElement(properties, "property", name=printable(name), value=printable(value))

@@ -30,7 +30,18 @@ def markdown(overview: Overview) -> str:
 
 
 def _capabilities(overview: Overview) -> Iterator[str]:
-    targets = overview.targets
+    if overview.backends:
+        yield from _capability_table(overview)
+    for target in overview.targets:
+        of = "" if len(overview.targets) == 1 else f" on {markdown_text(target.name)}"
+        for kind, names in target.uses.collectives.items():
+            yield f"**{kind}{of}:** {markdown_text(', '.join(names) or 'none')}"
+        tasks = [[task.method, task.calls, ", ".join(task.blocks)] for task in target.uses.tasks]
+        yield from _section(f"### Next{of}", ["Backend method", "Calls", "Blocks"], tasks)
+
+
+def _capability_table(overview: Overview) -> Iterator[str]:
+    targets = overview.backends
     is_alone = len(targets) == 1
     rows = [
         [name, *(target.uses.rows[name].capability.status for target in targets)]
@@ -42,12 +53,6 @@ def _capabilities(overview: Overview) -> Iterator[str]:
         yield from _section("## Capabilities", heads, rows)
     else:
         yield "Capabilities: not checked, as this run covered too little to say."
-    for target in targets:
-        of = "" if is_alone else f" on {markdown_text(target.name)}"
-        for kind, names in target.uses.collectives.items():
-            yield f"**{kind}{of}:** {markdown_text(', '.join(names) or 'none')}"
-        tasks = [[task.method, task.calls, ", ".join(task.blocks)] for task in target.uses.tasks]
-        yield from _section(f"### Next{of}", ["Backend method", "Calls", "Blocks"], tasks)
 
 
 def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:
@@ -57,6 +62,7 @@ def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:
     yield markdown_text("; ".join(filter(None, [target.size, target.cost, target.versions])))
     yield markdown_table(list(target.counts), [[f"{n:,}" for n in target.counts.values()]])
     yield markdown_text(f"{target.refused}.")
+    yield from (markdown_text(f"{line}.") for line in target.lossy)
     for notice in target.notices:
         yield from _notice(notice)
     yield from _section("### Not covered", ["Why", "Cells"], target.not_run)

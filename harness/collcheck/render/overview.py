@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 
 from collcheck.render import notices
 from collcheck.render.capabilities import Uses
+from collcheck.render.lossy import lossy_lines
 from collcheck.render.notices import Notice
 from collcheck.render.text import counted
 from collcheck.results.axes import listing
@@ -26,6 +27,7 @@ from collcheck.targets.target import Target
 STATES = ("pass", "unsupported", "not_run", "known", *FAILURES)
 
 _NOT_IN_A_HEADLINE = ("backend", "host", "torch_commit", "caveat")
+_NO_CAPABILITIES = "cannot be had from a communicator"
 
 
 def state_of(result: Result) -> str:
@@ -42,6 +44,7 @@ class TargetOverview:
     settings: Settings
     uses: Uses
     startup: Startup | None
+    lossy: list[str]  # a sentence for each entry
 
     @property
     def name(self) -> str:
@@ -69,7 +72,8 @@ class TargetOverview:
             for key, value in self.environment.items()
             if isinstance(value, str) and key not in _NOT_IN_A_HEADLINE
         ]
-        return ", ".join([f"backend {self.target.backend}", *facts])
+        kind = "communicator" if self.target.communicator else "backend"
+        return ", ".join([f"{kind} {self.target.backend}", *facts])
 
     @property
     def caveat(self) -> str:
@@ -109,10 +113,13 @@ class TargetOverview:
     def notices(self) -> list[Notice]:
         """The gravest first."""
         sizes = self.settings.ranks[self.name]
+        has_core = not self.target.communicator
         return [
-            *notices.broken_core(self.results),
+            *(notices.broken_core(self.results) if has_core else ()),
             *notices.own_errors(self.results),
-            *notices.doubtful_waivers(self._defects_in_force, sizes, self.results),
+            *notices.doubtful_waivers(
+                self._defects_in_force, sizes if has_core else [], self.results
+            ),
             *notices.unrecognized_messages(self.results),
             *notices.unreviewed_refusals(self.target.refusals),
             *notices.unfinished_cells(self.results),
@@ -146,6 +153,8 @@ class Overview:
         self.report = report
         self.settings = report.run.settings
         self.targets = [_target_overview(report, target) for target in self.settings.targets]
+        # Only these have capabilities, since torch's programs cannot call a communicator.
+        self.backends = [each for each in self.targets if not each.target.communicator]
         self.contrasts = contrasts(report)
         self.behaviour_contrasts = behaviour_contrasts(report)
 
@@ -189,8 +198,10 @@ class Overview:
 
     def unmet(self, required: Sequence[str]) -> list[str]:
         """A sentence for each required capability that does not work."""
+        backends = {each.name for each in self.backends}
         return [
-            f"{name} is required, and is {status.replace('_', ' ')}"
+            f"{name} is required, and "
+            + (f"is {status.replace('_', ' ')}" if target in backends else _NO_CAPABILITIES)
             + (f" on {target}." if len(self.targets) > 1 else ".")
             for target, name, status in self.report.unmet(required)
         ]
@@ -213,6 +224,8 @@ class Overview:
         if undone := sum(result.cut_short for result in undisturbed):
             sentences.append(f"{counted(undone, 'cell')} left undone.")
         nothing = "Nothing was checked: every cell of a target was refused or could not run."
+        if len(self.backends) < len(self.targets):
+            nothing = "No call of a target passed: each was refused, failed or could not run."
         return " ".join(sentences) or nothing
 
     @property
@@ -234,6 +247,7 @@ class Overview:
 
 def _target_overview(report: Report, target: Target) -> TargetOverview:
     results = [result for result in report.results if result.target == target.name]
+    largest_world = max(report.run.settings.ranks[target.name], default=1)
     return TargetOverview(
         target,
         report.environment.get(target.name, {}),
@@ -241,8 +255,9 @@ def _target_overview(report: Report, target: Target) -> TargetOverview:
         findings(report, target.name),
         [waiver for waiver in report.waivers if waiver.target == target.name],
         report.run.settings,
-        Uses(report.capabilities.get(target.name, {}), results),
+        Uses(target, report.capabilities.get(target.name, {}), results),
         report.startup.get(target.name),
+        lossy_lines(target.lossy, report.lossy.get(target.name, []), largest_world),
     )
 
 

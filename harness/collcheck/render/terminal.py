@@ -62,6 +62,8 @@ def _heading(target: TargetOverview) -> Iterator[str]:
     yield f"  {target.refused}"
     if target.cost:
         yield f"  {target.cost}"
+    for line in target.lossy:
+        yield from _wrapped(f"  {line}", 4)
 
 
 def _new_findings(overview: Overview, target: TargetOverview, rows: int) -> Iterator[str]:

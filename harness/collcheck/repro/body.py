@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 from collcheck.oracle.case_plan import CasePlan
 from collcheck.repro.calls import CallLines
+from collcheck.repro.communicator_calls import CommunicatorLines
 from collcheck.repro.modes import call_of
 from collcheck.repro.operands import OperandLines
 from collcheck.spec.calls import REDUCED
-from collcheck.spec.canaries import canary_of
+from collcheck.spec.cases import Case
 from collcheck.spec.collectives import is_core
 from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.modes import flights, mode_of, wait_order
@@ -19,14 +20,25 @@ Lines = list[str]
 _WIDTH = 88
 
 
-def body_of(plans: Sequence[CasePlan], rule: str, checks_all: bool) -> str:
-    """Unless `checks_all`, the earlier calls are made and not checked."""
+def body_of(
+    plans: Sequence[CasePlan],
+    rule: str,
+    checks_all: bool,
+    canaries: Sequence[Case],
+    is_communicator: bool,
+) -> str:
+    """Unless `checks_all`, the earlier calls are made and not checked. No canary may raise."""
+    if not plans:
+        return "def check(rank, device, store):\n    pass"
     groups = flights(plans, lambda plan: plan.case.mode)
     names = [f"call_{at + 1}" for at in range(len(groups))] if len(groups) > 1 else ["check"]
     functions = []
     for name, flight in zip(names, groups, strict=True):
         context = LAYOUTS[flight[-1].case.layout].context
-        lines = _OverlappedCalls(flight, rule).lines(checks_all or flight is groups[-1])
+        is_canary = flight[-1].case in canaries
+        lines = _OverlappedCalls(flight, rule, is_canary, is_communicator).lines(
+            checks_all or flight is groups[-1]
+        )
         if mode_of(flight[-1].case.mode).on_side_stream:
             lines = [f"with {call_of('side_stream')}:", *_indented(lines)]
         decorators = [f"@torch.{context}()"] if context else []
@@ -40,22 +52,30 @@ def body_of(plans: Sequence[CasePlan], rule: str, checks_all: bool) -> str:
 class _OverlappedCalls:
     """One call, or several that are all issued before any is waited for."""
 
-    def __init__(self, plans: Sequence[CasePlan], rule: str) -> None:
+    def __init__(
+        self, plans: Sequence[CasePlan], rule: str, is_canary: bool, is_communicator: bool
+    ) -> None:
         self._plans, self._rule = plans, rule
+        is_in_the_core = not is_communicator and all(is_core(plan.case) for plan in plans)
+        self._must_return = is_canary or is_in_the_core
+        # A communicator's lines check the traits themselves, since its results are other tensors.
+        self._checks_traits = rule == "tensor.metadata" and not is_communicator
+        call_lines = CommunicatorLines if is_communicator else CallLines
         self._ranks = range(len(plans[0].steps))
         self._turns = range(len(plans))
         self._calls, self._operands = {}, {}
         for (turn, plan), rank in itertools.product(enumerate(plans), self._ranks):
             suffix, step = (f"_{turn + 1}" if len(plans) > 1 else ""), plan.steps[rank]
-            self._calls[rank, turn] = CallLines(step, rank, len(self._ranks), rule, suffix)
+            self._calls[rank, turn] = call_lines(step, rank, len(self._ranks), rule, suffix)
             self._operands[rank, turn] = [
-                OperandLines(plan, rank, index, suffix) for index in range(len(step.tensors))
+                OperandLines(plan, rank, index, suffix, is_communicator)
+                for index in range(len(step.tensors))
             ]
 
     def lines(self, is_checked: bool) -> Lines:
         lines = self._of_operands(OperandLines.creation)
         lines += self._in_turn(lambda rank, turn: self._calls[rank, turn].preparation())
-        if self._rule == "tensor.metadata":
+        if self._checks_traits:
             lines += self._of_operands(
                 lambda o: [] if o.is_returned else [f"{o.name}_traits = traits({o.name})"]
             )
@@ -78,9 +98,7 @@ class _OverlappedCalls:
 
     def _on_refusal(self, is_checked: bool) -> Lines:
         is_forbidden = RULES[self._rule].forbids_raising and is_checked
-        last = self._plans[-1].case
-        is_canary = self._rule == "refusal.recovers" and last == canary_of(last.collective)
-        if is_forbidden or is_canary or all(is_core(plan.case) for plan in self._plans):
+        if is_forbidden or self._must_return:
             return ['sys.exit(f"rank {rank}: the call raised {error!r}")']
         lines = ['print(f"rank {rank}: refused, which a backend may do: {error!r}")']
         if self._rule == "refusal.clean" and is_checked:
@@ -99,7 +117,7 @@ class _OverlappedCalls:
         sections = [self._of_operands(OperandLines.result)]
         sections.insert(rule != "tensor.neighbours", self._of_operands(OperandLines.surroundings))
         sections.insert(0, self._in_turn(lambda rank, turn: self._calls[rank, turn].checks()))
-        if rule == "tensor.metadata":
+        if self._checks_traits:
             same = 'require(traits({0}) == {0}_traits, f"{{{0}_traits}} became {{traits({0})}}")'
             sections[0] += self._of_operands(
                 lambda o: [] if o.is_returned else [same.format(o.name)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from collcheck.engine.fitting import Fitter
 from collcheck.engine.replay import is_stall, replay
 from collcheck.engine.world import CellWorld
 from collcheck.ranks.launcher import TooSmallError, UnavailableError
@@ -71,6 +72,24 @@ class Replayer:
         except (TooSmallError, UnavailableError):
             return None  # some targets have worlds of one size only
         return next(((breach, started) for breach in same()), None)
+
+    def fitted(self, sequence: CallSequence) -> CallSequence | None:
+        """As the target would be asked it, so that a script makes the calls that were tried."""
+        cell = dataclasses.replace(self._cell, ranks=sequence.ranks)
+        fitter = Fitter(self._supervisor.target, cell, self._supervisor.environment)
+        cases = tuple(filter(None, map(fitter.fitted, sequence.cases)))
+        return sequence._replace(cases=cases) if len(cases) == len(sequence.cases) else None
+
+    def canaries(self, sequence: CallSequence) -> list[Case]:
+        """Which calls a communicator gets after a refusal depends on those that it takes."""
+        found: list[Case] = []
+        cell = dataclasses.replace(self._cell, ranks=sequence.ranks)
+
+        def ask(world: CellWorld) -> None:
+            found.extend(world.canaries_after(self.breach.case))
+
+        replay(self._supervisor, cell, self.settings, ask)
+        return found
 
     def fails_reliably(self, sequence: CallSequence, tries: int = 2) -> bool:
         return all(self.failure(sequence) for _ in range(1 if is_stall(self.breach) else tries))

@@ -47,12 +47,13 @@ def host(
 
 
 def _on_rank(rank: int, source: str, rounds: int, store: str) -> None:
-    from collcheck.worker.context import current_rank, dist_fn
+    from collcheck.worker.context import current_rank, lookup
 
     script: dict[str, Any] = {"__name__": "script"}
     exec(source, script)
     script.update(flush=current_rank().adapter.flush, subgroup=current_rank().group)
-    shared = dist_fn("FileStore")(store, current_rank().size)
+    script["comm"] = getattr(current_rank().adapter, "communicator", None)
+    shared = lookup("FileStore")(store, current_rank().size)
     for _ in range(rounds):
         script["check"](rank, current_rank().device, shared)
 

@@ -6,6 +6,7 @@ from collcheck.oracle.case_plan import CasePlan
 from collcheck.oracle.storage import Storage
 from collcheck.repro.literals import literal, tensor_of, with_plain_nans
 from collcheck.spec.calls import REDUCED, UNSPECIFIED
+from collcheck.spec.communicators import MAKE_THEIR_OUTPUT
 from collcheck.spec.dtypes import DTYPES, Array
 from collcheck.spec.layouts import LAYOUTS
 
@@ -14,7 +15,9 @@ _LAZY_VIEWS = {None: "{}", "conj": "{}.conj()", "neg": "torch._neg_view({})"}
 
 
 class OperandLines:
-    def __init__(self, plan: CasePlan, rank: int, index: int, suffix: str) -> None:
+    def __init__(
+        self, plan: CasePlan, rank: int, index: int, suffix: str, is_communicator: bool
+    ) -> None:
         self._case_plan, self._rank, self._dtype = plan, rank, plan.dtype
         self._plan, self._ideal = (
             plan.steps[rank].tensors[index],
@@ -23,8 +26,12 @@ class OperandLines:
         self._pieces = plan.calls[rank].operands[index].segments
         self._geometry = Storage(self._plan, plan.dtype).geometry
         self._layout = LAYOUTS[self._plan.layout]
-        self.name, self.is_returned = self._plan.name + suffix, self._plan.returned
-        self._is_guarded = bool(self._plan.guard) and not plan.case.reuse
+        # Such a call is given only its input, in which it may work.
+        makes_output = is_communicator and plan.case.collective in MAKE_THEIR_OUTPUT
+        self._may_hold_the_result = makes_output and index == 0
+        self.name = self._plan.name + suffix
+        self.is_returned = self._plan.returned or (makes_output and index > 0)
+        self._is_guarded = bool(self._plan.guard) and not (plan.case.reuse or self.is_returned)
 
     def creation(self) -> list[str]:
         name, geometry, layout = self.name, self._geometry, self._layout
@@ -62,7 +69,11 @@ class OperandLines:
         plan, origins = self._case_plan, {segment.source for segment in self._pieces}
         is_promised = plan.declared.get("reduce_others") == "unchanged"
         is_open = UNSPECIFIED in origins and not is_promised
-        if is_open or (REDUCED in origins and plan.case.data == "probe"):
+        if (
+            is_open
+            or self._may_hold_the_result
+            or (REDUCED in origins and plan.case.data == "probe")
+        ):
             return []
         blocks = self._initial_blocks()
         for at, segment in enumerate(self._pieces):
@@ -70,7 +81,22 @@ class OperandLines:
                 blocks[at] = np.frombuffer(self._ideal.segments[at], self._dtype.numpy)  # type: ignore[arg-type]
         if REDUCED in origins and self._has_leeway():
             return [self._expect_near(blocks)]
+        if plan.case.lossy and max(origins) >= 0:
+            return [self._expect_within_the_loss()]
         return [self._expect(self._tensor(blocks))]
+
+    def _expect_within_the_loss(self) -> str:
+        """For data that a lossy call has moved."""
+        plan, parts = self._case_plan, self._dtype.size // self._dtype.real.size
+        pieces = [
+            each._replace(source=plan.members.index(self._rank)) if each.source < 0 else each
+            for each in self._pieces
+        ]
+        exact, rounding = zip(*map(plan.exact_and_rounding, pieces), strict=True)
+        within = plan.allowed_loss + max(float(each.max(initial=0)) for each in rounding)
+        counts = [segment.size * parts for segment in pieces]
+        wanted = tensor_of(list(exact), counts, (sum(counts),), _FLOAT64)
+        return f'expect_near("{self.name}", {self.name}, {wanted}, within={within})'
 
     def _expect(self, wanted: str) -> str:
         return f'expect("{self.name}", {self.name}, {wanted})'

@@ -72,7 +72,9 @@ class Reproduction:
         self._tell(f"shrunk to {small.ranks} ranks: {'; '.join(map(str, small.cases))}")
         for sequence in dict.fromkeys([small, original]):
             failure = None if is_stall(breach) else replayer.failure(sequence)
-            yield program_of(sequence, breach, settings), failure[0] if failure else breach
+            canaries = replayer.canaries(sequence) if breach.rule == "refusal.recovers" else []
+            program = program_of(sequence, breach, settings, canaries)
+            yield program, failure[0] if failure else breach
 
     def _scripts(self, program: Program, breach: Breach, cause: str | None) -> Iterator[str]:
         """One that starts its own ranks, if the target allows, and one that has collcheck do it."""
@@ -94,7 +96,8 @@ class Reproduction:
         seen = [line for line in seen if not line.startswith("stack of")][:_MESSAGE_LINES]
         lines = [
             f"{breach.outcome.upper()}  {self._cell.id}",
-            f"Backend: {where}, torch {facts.get('torch', 'unknown')}",
+            f"{'Communicator' if target.communicator else 'Backend'}: {where}, torch"
+            f" {facts.get('torch', 'unknown')}",
             textwrap.fill(f"Rule {breach.rule}: {RULES[breach.rule].sentence}", _WIDTH),
             *([textwrap.fill(f"Cause: {cause}", _WIDTH)] if cause else []),
             "Seen:",

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from collcheck.engine.fitting import Fitter
 from collcheck.oracle.case_plan import CasePlan
 from collcheck.render.text import printable
 from collcheck.repro.body import body_of
 from collcheck.repro.call_sequence import CallSequence
 from collcheck.repro.modes import definitions_for, waiting
 from collcheck.results.settings import Settings
-from collcheck.spec.canaries import canaries_after, canary_of
+from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
 from collcheck.spec.modes import mode_of
 from collcheck.spec.outcomes import Breach
@@ -25,8 +26,8 @@ from collcheck.targets.target import Target
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _ENVIRONMENT = {"GLOO_SOCKET_IFNAME": _LOOPBACK, "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
 _STANDARD_MODULES = (
-    "concurrent.futures", "datetime", "faulthandler", "functools", "hashlib", "os", "sys",
-    "tempfile", "time",
+    "concurrent.futures", "datetime", "faulthandler", "functools", "hashlib", "os", "pathlib",
+    "pkgutil", "socket", "sys", "tempfile", "time", "types",
 )  # fmt: skip
 _BARRIER = """\
 def check(rank, device, store):
@@ -47,28 +48,31 @@ class Program(NamedTuple):
     rounds: int = 1
 
 
-def program_of(sequence: CallSequence, breach: Breach, settings: Settings) -> Program:
-    cases = list(sequence.cases)
-    if breach.rule == "refusal.recovers":
-        canaries = canaries_after(breach.case, sequence.ranks)
-        cases += [each for each in canaries if f"the next {each.collective} " in breach.message]
-    declared = settings.targets[0].behaviours
-    plans = [CasePlan(case, sequence.ranks, settings.seed, declared) for case in cases]
-    return Program(
-        body_of(plans, breach.rule, sequence.rounds > 1), sequence.ranks, sequence.rounds
-    )
+def program_of(
+    sequence: CallSequence, breach: Breach, settings: Settings, canaries: Sequence[Case] = ()
+) -> Program:
+    """`canaries` are the calls that follow a refusal on this target."""
+    target = settings.targets[0]
+    failed = [each for each in canaries if f"the next {each.collective} " in breach.message]
+    cases = [*sequence.cases, *failed]
+    plans = [CasePlan(case, sequence.ranks, settings.seed, target.behaviours) for case in cases]
+    body = body_of(plans, breach.rule, sequence.rounds > 1, failed, bool(target.communicator))
+    return Program(body, sequence.ranks, sequence.rounds)
 
 
 def scripted_program(cell: Cell, breach: Breach, settings: Settings) -> Program | None:
     """For the failures without a case that a few lines can still show."""
+    target = settings.targets[0]
     if breach.rule in ("world.start", "world.teardown"):
-        return program_of(CallSequence(cell.ranks, (canary_of("all_reduce"),)), breach, settings)
+        fitter = Fitter(target, cell, None)
+        calls = tuple(filter(None, map(fitter.declared, fitter.canaries_after(None))))
+        return program_of(CallSequence(cell.ranks, calls), breach, settings)
     if cell.suite != "barrier" or cell["mode"] is None:
         return None
-    lines = [f"dist.{cell['collective']}()"]
+    lines = ["comm.barrier()" if target.communicator else f"dist.{cell['collective']}()"]
     if wait := mode_of(cell["mode"]).wait:
         lines = ["handles = [dist.barrier(async_op=True)]", *waiting(wait, "handles")]
-    if settings.targets[0].device_type not in ("cpu", "xla"):
+    if not target.communicator and target.device_type not in ("cpu", "xla"):
         lines.append("getattr(torch, device.type).synchronize()")
     call = "\n        ".join(lines)
     return Program(_BARRIER.format(call=call), cell.ranks)

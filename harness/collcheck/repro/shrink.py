@@ -26,7 +26,7 @@ def shrunk(replayer: Replayer, sequence: CallSequence) -> CallSequence:
         candidates: Callable[[CallSequence], Iterator[CallSequence]], draws: bool = True
     ) -> bool:
         nonlocal sequence
-        for candidate in candidates(sequence):
+        for candidate in dict.fromkeys(filter(None, map(replayer.fitted, candidates(sequence)))):
             if (
                 candidate != sequence
                 and replayer.has_time
@@ -120,8 +120,8 @@ def _bisected(replayer: Replayer, sequence: CallSequence) -> CallSequence:
     passes, fails = 1, shape[side]
     while fails - passes > 1 and replayer.has_time:
         middle = (passes + fails) // 2
-        candidate = sequence.changed(shape=(*shape[:side], middle, *shape[side + 1 :]))
-        if replayer.fails_reliably(candidate):
+        shorter = sequence.changed(shape=(*shape[:side], middle, *shape[side + 1 :]))
+        if (candidate := replayer.fitted(shorter)) and replayer.fails_reliably(candidate):
             sequence, fails = candidate, middle
         else:
             passes = middle

@@ -32,6 +32,7 @@ def merged(earlier: Result, later: Result) -> Result:
         known=all(breach.known is not None for breach in breaches),
         behaviours=earlier.behaviours | later.behaviours,
         seconds=round(earlier.seconds + later.seconds, 4),
+        lossy=[*earlier.lossy, *later.lossy],
         soak=_soak(earlier.soak, later.soak),
         unrecognized=dict(Counter(earlier.unrecognized) + Counter(later.unrecognized)),
     )

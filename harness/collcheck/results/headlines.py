@@ -37,6 +37,7 @@ _OF_RULES = {
     "call.no_fault": "Internal error",
     "call.result": "A call or handle acts against its docs",
     "reduction.identical": "The ranks get different results",
+    "lossy.bound": "The error is larger than declared",
     "tensor.input": "An input is changed",
     "tensor.neighbours": "Memory outside a tensor is overwritten",
     "tensor.metadata": "A tensor's shape, dtype or storage is wrong",

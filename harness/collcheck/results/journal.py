@@ -12,10 +12,12 @@ import msgspec
 from collcheck.common.text import UsageError
 from collcheck.results.attempts import merged
 from collcheck.results.capabilities import capabilities_by_target
+from collcheck.results.measurements import Loss
 from collcheck.results.model import SCHEMA, Report, Result, Run, Verdict, Waiver
 from collcheck.spec.behaviours import MIXED
 from collcheck.spec.outcomes import FAILURES
 from collcheck.spec.startup import Startup
+from collcheck.targets.target import Target
 
 JOURNAL = "results.jsonl"
 _WORLD_CELLS = ("state/unused/", "state/teardown/")  # like `world`, they can pass without a call
@@ -123,6 +125,7 @@ def report_of(entries: Iterable[Entry]) -> Report:
         behaviours={name: _behaviours(name, listed) for name in environment},
         capabilities=capabilities_by_target(listed, run.settings.targets),
         startup=_startup(listed),
+        lossy={t.name: _losses(t, listed) for t in run.settings.targets if t.lossy},
         waivers=waivers,
         results=listed,
     )
@@ -152,6 +155,15 @@ def _shows_something(result: Result, is_communicator: bool) -> bool:
         return has_passed or result.outcome in FAILURES
     is_about_the_world = result.suite == "world" or result.id.startswith(_WORLD_CELLS)
     return result.is_new_failure or (has_passed and not is_about_the_world)
+
+
+def _losses(target: Target, results: list[Result]) -> list[Loss]:
+    totals = {index: Loss(index, entry.error) for index, entry in enumerate(target.lossy)}
+    for result in results:
+        for loss in result.lossy if result.target == target.name else ():
+            if loss.entry in totals:
+                totals[loss.entry] = totals[loss.entry].including(loss.measured, loss.calls)
+    return list(totals.values())
 
 
 def _startup(results: list[Result]) -> dict[str, Startup]:

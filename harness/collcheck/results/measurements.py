@@ -74,6 +74,19 @@ class Pair(msgspec.Struct):
         self.timings.append(PairTiming(size_bytes, seconds, slowdown))
 
 
+class Loss(msgspec.Struct):
+    """The error of the calls that one `lossy` entry covers."""
+
+    entry: int  # its index among the target's
+    declared: float
+    measured: float | None = None  # the largest, in the same unit and less the dtype's rounding
+    calls: int = 0
+
+    def including(self, measured: float | None, calls: int) -> "Loss":
+        largest = max((e for e in (self.measured, measured) if e is not None), default=None)
+        return Loss(self.entry, self.declared, largest, self.calls + calls)
+
+
 class Measured(msgspec.Struct):
     curve: list[Point] = []
     pairs: list[Pair] = []

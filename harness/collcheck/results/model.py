@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from collcheck.results.measurements import Pair, Point, Soak
+from collcheck.results.measurements import Loss, Pair, Point, Soak
 from collcheck.results.settings import Settings
 from collcheck.results.tallies import Tally
 from collcheck.spec.cells import Cell
@@ -60,6 +60,7 @@ class Result(msgspec.Struct, kw_only=True):
     inferred: int = 0  # cases that count as refused without a try, since their like was refused
     startup: Startup = Startup()  # of the worlds and groups that were made while it ran
     tallies: list[Tally] | None = None  # its cases by their own axes. None: they were not counted.
+    lossy: list[Loss] = []
 
     @classmethod
     def planned(cls, target: str, cell: Cell) -> "Result":
@@ -160,6 +161,7 @@ class Report(msgspec.Struct, kw_only=True):
     behaviours: dict[str, dict[str, str]]  # by target
     capabilities: dict[str, dict[str, Capability]] = {}  # by target and name
     startup: dict[str, Startup] = {}  # by target; a run of the first release has none
+    lossy: dict[str, list[Loss]] = {}  # by target, for those that declare any
     waivers: list[Waiver] = []
     results: list[Result]
 

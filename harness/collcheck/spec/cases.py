@@ -17,6 +17,7 @@ Side = Literal["all", "input", "output", "one_rank", "one_entry"]
 _ORDINARY_FIELDS = {
     "collective", "dtype", "op", "shape", "side", "guarded", "root", "group", "addressing", "mode",
     "late", "reuse", "renewed", "data", "values", "fill", "factor", "draw", "epoch",
+    "lossy",
 }  # fmt: skip
 
 
@@ -43,6 +44,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     tensor_factor: bool = False
     draw: int = 0  # makes otherwise equal cases draw other data
     epoch: int = 0  # a soak run's round; each has a pool of data of its own
+    lossy: float = 0  # the error that the target declares for this call
 
     @property
     def digest(self) -> int:

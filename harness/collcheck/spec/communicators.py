@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from collcheck.spec.calls import Invocation
 from collcheck.spec.cases import Case
 
 # The parameters of each method, after `self`.
@@ -46,6 +47,12 @@ def served(methods: Collection[str], ranks: int) -> list[str]:
         for name, method in METHOD_OF.items()
         if method in methods and (ranks > 1 or name != "send")
     ]
+
+
+def owes_a_result(invocation: Invocation, rank: int) -> bool:
+    if invocation.function == "reduce":
+        return bool(invocation.kwargs["dst"] == rank)
+    return invocation.function not in ("send", "barrier")
 
 
 def obstacles(case: Case) -> dict[str, object]:

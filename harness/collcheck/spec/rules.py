@@ -59,6 +59,12 @@ RULES = {
     "reduction.identical": Rule(
         "After `all_reduce` every rank holds the same bits.", "The `all_reduce` docstring"
     ),
+    "lossy.bound": Rule(
+        "A result of a call that is declared lossy is off by no more than the declared error times"
+        " the sum, over the ranks, of each input's largest magnitude, and the dtype's rounding.",
+        _POLICY,
+        about_values=True,
+    ),
     "movement.exact": Rule(
         "Moved data arrives in the documented place with every bit intact.",
         "Each function's docstring",

@@ -4,7 +4,7 @@ import datetime
 import fnmatch
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 from packaging.specifiers import SpecifierSet
@@ -14,6 +14,7 @@ from collcheck.spec import patterns
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
 from collcheck.spec.collectives import COLLECTIVES
+from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.modes import mode_of
 from collcheck.spec.ops import meaning
@@ -167,6 +168,20 @@ class RuledOut(Scope, kw_only=True):
     def covers(self, cell: Cell, case: Case | None) -> bool:
         has_an_op = case and (case.op or not self.ops)
         return bool(has_an_op) and super().covers(cell, case)
+
+
+class Lossy(Scope, kw_only=True):
+    """Calls that give up precision on purpose, as by quantizing. Integers stay exact."""
+
+    # An element may be off by this times the sum of each rank's largest input magnitude.
+    error: Annotated[float, msgspec.Meta(gt=0, lt=0.5)]
+
+    def covers(self, cell: Cell, case: Case | None) -> bool:
+        if case is None or not DTYPES[case.dtype].is_inexact:
+            return False
+        is_complex_product = (DTYPES[case.dtype].kind, case.op) == ("complex", "PRODUCT")
+        has_a_bound = meaning(case.dtype, case.op) != "no" and not is_complex_product
+        return has_a_bound and super().covers(cell, case)
 
 
 def is_named(device_name: str, globs: Sequence[str]) -> bool:

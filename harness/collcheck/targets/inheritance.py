@@ -11,6 +11,7 @@ INHERITABLE = ("supports", "known_defects", "behaviours")
 _NEVER = ("name", "description", "extends", "inherit", "device_files")
 _JOINED = (
     "imports",
+    "lossy",
     "python_path",
     "refusals",
     "requires",
@@ -28,7 +29,7 @@ def extended(parent: Target, own: dict[str, Any]) -> dict[str, Any]:
     tables = own.get("inherit", INHERITABLE if _is_same_backend(parent, own) else ["supports"])
     left_behind = {*_NEVER, *(set(INHERITABLE) - set(tables))}
     if own.get("backend", parent.backend) != parent.backend:
-        left_behind |= {"communicator", "env_prefixes", "ruled_out", "tensor_sizes"}
+        left_behind |= {"communicator", "env_prefixes", "lossy", "ruled_out", "tensor_sizes"}
     inherited = {k: v for k, v in msgspec.to_builtins(parent).items() if k not in left_behind}
     # A variable of the child's replaces the parent's, whichever of the two is a list.
     replaced = {*own.get("env", ()), *own.get("env_lists", ())}

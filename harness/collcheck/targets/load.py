@@ -71,7 +71,7 @@ def _load(path: Path, name: str, children: tuple[str, ...]) -> Target:
     for index, sizes in enumerate(own.tensor_sizes):
         _check_tensor_sizes(sizes, target, f"{path}: tensor_sizes[{index}]")
     if target.communicator:
-        for scope in (*target.supports, *target.known_defects, *target.ruled_out):
+        for scope in (*target.supports, *target.known_defects, *target.ruled_out, *target.lossy):
             scope.collectives = by_method(scope.collectives)
         for sizes in target.tensor_sizes:
             sizes.collectives = by_method(sizes.collectives)

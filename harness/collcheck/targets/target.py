@@ -9,7 +9,7 @@ import msgspec
 from collcheck.common.text import printable
 from collcheck.common.withholding import WITHHELD, Secrets
 from collcheck.spec.communicators import PARAMETERS
-from collcheck.targets.declarations import KnownDefect, RuledOut, Support
+from collcheck.targets.declarations import KnownDefect, Lossy, RuledOut, Support
 from collcheck.targets.sizes import Sizes
 from collcheck.targets.tensor_sizes import TensorSizes
 from collcheck.targets.torch_defects import TorchDefect
@@ -57,6 +57,7 @@ class Target(msgspec.Struct, kw_only=True, omit_defaults=True):
     behaviours: dict[str, str] = {}
     supports: list[Support] = []
     ruled_out: list[RuledOut] = []
+    lossy: list[Lossy] = []
     sizes: list[Sizes] = []
     tensor_sizes: list[TensorSizes] = []
     known_defects: list[KnownDefect] = []

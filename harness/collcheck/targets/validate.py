@@ -19,7 +19,7 @@ from collcheck.spec.modes import MODES
 from collcheck.spec.ops import OP_SPELLINGS
 from collcheck.spec.outcomes import FAILURES
 from collcheck.spec.rules import RULES
-from collcheck.targets.declarations import KnownDefect, RuledOut, Support
+from collcheck.targets.declarations import KnownDefect, Lossy, RuledOut, Support
 from collcheck.targets.inheritance import INHERITABLE
 from collcheck.targets.sizes import Sizes
 from collcheck.targets.target import Target
@@ -44,6 +44,7 @@ _TABLE_LISTS: dict[str, type[msgspec.Struct]] = {
     "supports": Support,
     "known_defects": KnownDefect,
     "ruled_out": RuledOut,
+    "lossy": Lossy,
     "sizes": Sizes,
     "tensor_sizes": TensorSizes,
 }

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from collcheck.spec.calls import Invocation
-from collcheck.spec.communicators import MAKE_THEIR_OUTPUT, METHOD_OF, PARAMETERS
+from collcheck.spec.communicators import MAKE_THEIR_OUTPUT, METHOD_OF, PARAMETERS, owes_a_result
 from collcheck.spec.records import Step, TensorPlan, TensorState
 from collcheck.worker.calling import PendingCall
 from collcheck.worker.context import Context
@@ -36,7 +36,7 @@ class CommunicatorCall(PendingCall):
         for invocation in self._step.invocations:
             value = into_backend(self._bound(invocation))
             self.is_under_way = True
-            if not self._owes_a_result(invocation):
+            if not owes_a_result(invocation, self._context.rank):
                 continue
             if isinstance(value, torch.Tensor):
                 self._due[self._passed(invocation)] = value
@@ -53,11 +53,6 @@ class CommunicatorCall(PendingCall):
     def _passed(self, invocation: Invocation) -> str:
         """torch's functions take the input last."""
         return str(invocation.args[-1]) if invocation.args else ""
-
-    def _owes_a_result(self, invocation: Invocation) -> bool:
-        if invocation.function == "reduce":
-            return bool(invocation.kwargs["dst"] == self._context.rank)
-        return invocation.function not in ("send", "barrier")
 
     def read(self, buffers: Mapping[str, Buffer]) -> list[TensorState]:
         """The state of each of the step's tensors. After an exception, of those passed."""

@@ -77,7 +77,7 @@ class Context:
         ones = torch.ones(1).to(self.device)
         dist_fn("all_reduce")(ones, **({} if group is None else {"group": group}))
         self.adapter.flush()
-        if (total := ones.item()) != size:
+        if not abs((total := ones.item()) - size) < 0.5:  # the call may be lossy
             raise DamagedError(f"the first all_reduce of ones gave {total}, and not {size}")
 
     def group(self, members: tuple[int, ...]) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from collcheck.oracle.case_plan import CasePlan
-from collcheck.oracle.diagnosis import addressing, arithmetic, precision, routing
+from collcheck.oracle.diagnosis import addressing, arithmetic, precision, routing, scales
 from collcheck.oracle.diagnosis.failed_call import Explanation, FailedCall
 from collcheck.spec.outcomes import CAUSE_KINDS, Breach, CauseKind
 from collcheck.spec.records import RankResult
@@ -68,7 +68,17 @@ class Diagnosis:
         """`shown` is this case's breach. It becomes the evidence if it decides the cause."""
         breach, call = self.breach, FailedCall(plan, records, earlier)
         self._cases_left -= 1
+        if plan.case.lossy:  # it may round as it likes
+            self._kinds = [k for k in self._kinds if k not in ("narrower_type", "truncated")]
         fits = _fits(call, self._kinds)
+        if (
+            not fits
+            and plan.case.lossy
+            and not breach.cause_kind
+            and (scaled := scales.wrong_scales(call))
+        ):
+            self.breach, self._cases_left = replace(shown, cause=scaled), 0
+            return
         if not fits and plan.total_bytes > addressing.LARGEST_BYTES and breach.cause_kind is None:
             self._kinds = [kind for kind in self._kinds if kind in _ADDRESSING]  # not yet tried
             self.breach = replace(breach, cause=_NONE)
@@ -85,7 +95,10 @@ class Diagnosis:
         if best is None:
             self.breach = replace(breach, cause=_UNSURE)
         elif best.kind != breach.cause_kind:
-            self.breach = replace(shown, cause_kind=best.kind, cause=best.sentence)
+            sentence = best.sentence
+            if plan.case.lossy:
+                sentence = sentence.replace("identical to", "within the declared error of")
+            self.breach = replace(shown, cause_kind=best.kind, cause=sentence)
         if best and self._weight >= _AMPLE_BITS and best.kind != "untouched":
             self._cases_left = 0
 

@@ -21,6 +21,7 @@ from collcheck.spec.records import RankResult
 Label = TypeVar("Label")
 _MOST_SEGMENTS = 64
 _MOST_ROWS = 128
+_BITS_OF_A_LOSSY_FIT = 3  # an element has to be near a prediction, and not equal to it
 
 
 class Explanation(NamedTuple):
@@ -81,11 +82,21 @@ class FailedCall:
     def alike(self, actual: Array, predicted: Array) -> Array:
         """The same bits; in a reduction, a NaN's payload and a zero's sign hang on the order."""
         same, pool = same_bits(actual, predicted), self.plan.pool
+        if self.plan.case.lossy:
+            return same | self._is_near(actual, predicted)
         if not pool.choices or pool.signed_zero or same.all():
             return same
         left, right = widened(actual, pool.dtype), widened(predicted, pool.dtype)
         equal = (left == right) | (np.isnan(left) & np.isnan(right))
         return np.asarray(equal.reshape(len(actual), -1).all(axis=1))
+
+    def _is_near(self, actual: Array, predicted: Array) -> Array:
+        """Within the declared error and a rounding for each member, since no bits are promised."""
+        plan = self.plan
+        distance = np.abs(widened(actual, plan.dtype) - widened(predicted, plan.dtype))
+        rounding = len(plan.members) * plan.magnitude * 2.0**-plan.dtype.precision
+        is_near = distance <= plan.allowed_loss + rounding
+        return np.asarray(is_near.reshape(len(actual), -1).all(axis=1))
 
     def matches(self, wrong: WrongSegment, blocks: Iterable[Array]) -> Array:
         found = np.zeros(len(wrong.actual), bool)
@@ -124,6 +135,8 @@ class FailedCall:
         case, dtype = self.plan.case, self.plan.dtype
         slots = {s.segment.slot: s.actual[s.wrong][:256] for s in self.wrong_segments}
         wrong = np.concatenate([np.empty(0, dtype.numpy), *slots.values()])
+        if case.lossy:
+            return len(wrong) * _BITS_OF_A_LOSSY_FIT
         if dtype.kind == "bool" or case.op in ("MIN", "MAX") or case.data in SPECIALS:
             return len(wrong)  # there are only a few values to choose from
         values = widened(wrong, dtype) if dtype.is_inexact else wrong

@@ -41,7 +41,7 @@ class _Kind(NamedTuple):
 def is_traceable(case: Case, world_size: int) -> bool:
     """Views and extreme or chosen values are where software fails, and say little of hardware."""
     is_plain = case.layout == "contiguous" and case.data in ("exact", "rounding")
-    return is_plain and not case.values and len(case.members(world_size)) > 1
+    return is_plain and not (case.values or case.lossy) and len(case.members(world_size)) > 1
 
 
 class Tracer:
