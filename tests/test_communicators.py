@@ -15,6 +15,8 @@ from collcheck.engine.catalogue import planned
 from collcheck.engine.runner import Runner
 from collcheck.repro.reproduce import Reproduction
 from collcheck.repro.search import find_cell
+from collcheck.results.settings import Settings
+from collcheck.targets.load import load_target
 
 TESTS = Path(__file__).parent
 PAGE = (TESTS.parent / "docs" / "communicators.md").read_text()
@@ -86,7 +88,7 @@ def test_right_communicators_pass(collcheck):
     cells = [
         "{reductions,movement}/*/{float16,int32}{,/SUM,/MAX}/ranks=3",
         "layouts/*/{step,expanded}/all",
-        "sizes/short/all_reduce/SUM",
+        "sizes/short/{all_reduce/SUM,all_to_all_single}",
         "{barrier/barrier,forms,roots,exploration,world,behaviours/rounding,state/mixed}",
     ]
     targets = [f"--target={name}.toml" for name in OTHERS]
@@ -95,11 +97,26 @@ def test_right_communicators_pass(collcheck):
     assert run.report["environment"]["whole"]["stand_in"] == "1.0"
     assert "Where the targets differ" in run.stdout
     results = run.report["results"]
-    assert {each["outcome"] for each in results if each["target"] == "whole"} == {"pass"}
+    whole = {each["id"]: each["outcome"] for each in results if each["target"] == "whole"}
+    assert whole.pop("sizes/short/all_to_all_single/ranks=3") == "unsupported"
+    assert set(whole.values()) == {"pass"}
     # It has neither float32 nor short tensors, and so gets bfloat16 in whole vectors.
     narrow = {each["id"]: each["outcome"] for each in results if each["target"] == "narrow"}
     for cell in ("sizes/short/all_reduce/SUM", "exploration/cases", "behaviours/rounding/float16"):
         assert narrow[f"{cell}/ranks=3"] == "pass"
+
+
+def test_a_lossy_process_group(tmp_path):
+    lossy = FAULTY.partition("[[lossy]]")[2]
+    text = f'backend = "gloo"\nimports = "lossy_gloo"\n{STAND_INS}[[lossy]]{lossy}'
+    (tmp_path / "mine.toml").write_text(text)
+    target = load_target(str(tmp_path / "mine.toml"))
+    settings = Settings(targets=[target], ranks={"mine": [3]}, tier="smoke")
+    with closing(Runner(settings, tmp_path, reruns=False)) as runner:
+        settings.select = ["reductions/all_reduce/float32/SUM"]
+        result = runner.run_cell(*planned(settings)[0])
+    assert result.outcome == "pass"
+    assert 0.002 < result.lossy[0].measured < 0.004
 
 
 DEFECTS = {

@@ -6,13 +6,14 @@ import torch.distributed as dist
 _all_reduce = dist.all_reduce
 
 
-def all_reduce(tensor, op=dist.ReduceOp.SUM, *args, **kwargs):
+def all_reduce(tensor, op=dist.ReduceOp.SUM, group=None, async_op=False):
     is_plain = tensor.layout == torch.strided and tensor.is_contiguous() and tensor.numel()
-    if is_plain and tensor.dtype == torch.float32 and op == dist.ReduceOp.SUM:
+    is_member = dist.get_rank(group) >= 0
+    if is_member and is_plain and tensor.dtype == torch.float32 and op == dist.ReduceOp.SUM:
         values = tensor.data
         scale = values.abs().max() / 127
         values.copy_((values / (scale or 1)).round() * scale)
-    return _all_reduce(tensor, op, *args, **kwargs)
+    return _all_reduce(tensor, op, group, async_op)
 
 
 dist.all_reduce = all_reduce

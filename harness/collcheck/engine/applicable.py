@@ -43,7 +43,10 @@ _EXACT = (
     "{behaviours,examples,special/{nan,inf,negative_zero,subnormal,extreme,every_pattern,"
     "many_values},crossings/*/{*+data,data+*},layouts/*/sparse_coo}"
 )
-_PROGRAMS = "{training,topologies,workloads,user/ddp_wrapper}"
+_PROGRAMS = (
+    "{training,topologies,workloads,user/ddp_wrapper,groups/{destroyed,made_by,translation},"
+    "handles/pending/isend/all_reduce,peers/{new_world,reinitialization,world_after_abort}}"
+)
 
 
 def exists_for(target: Target, check: str, cell: Cell) -> bool:

@@ -321,7 +321,12 @@ class CaseRunner:
         ranks, case = ranks_of(result), plan.case
         if not any(isinstance(each, RemoteError) for each in ranks):
             return verdict(ranks, Circumstances())
-        worked = Worked.SAME_KIND if case.kin in self._accepted_kinds else Worked.NOTHING
+        # A communicator may decline a size with a bare NotImplementedError, as its interface says.
+        may_decline = self._supervisor.target.communicator and all(
+            "NotImplementedError" in each.classes for each in ranks if isinstance(each, RemoteError)
+        )
+        is_akin = case.kin in self._accepted_kinds and not may_decline
+        worked = Worked.SAME_KIND if is_akin else Worked.NOTHING
         # Among calls in flight, one may be refused for the number of those before it.
         if self._was_accepted.get(case.call) and not mode_of(case.mode).overlaps:
             worked = Worked.SAME_CALL

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from collcheck.spec import patterns
-from collcheck.spec.canaries import canaries_after
+from collcheck.spec.canaries import canaries_after, in_whole_vectors
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
 from collcheck.spec.collectives import COLLECTIVES
@@ -75,7 +75,9 @@ class Fitter:
         return expressed and self.declared(expressed)
 
     def canaries_after(self, refused: Case | None) -> list[Case]:
-        """At their usual size. A communicator need not have all_reduce."""
+        """Before `declared`. A communicator need not have all_reduce."""
         if not self._target.communicator:
             return canaries_after(refused, self._cell.ranks)
-        return canaries_after(refused, self._cell.ranks, self._served[0]) if self._served else []
+        if not self._served:
+            return []
+        return [*map(in_whole_vectors, canaries_after(refused, self._cell.ranks, self._served[0]))]

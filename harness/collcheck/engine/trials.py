@@ -13,7 +13,7 @@ from collcheck.oracle.verdict import Circumstances, verdict
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.rank_group import ranks_of
 from collcheck.ranks.supervisor import Supervisor
-from collcheck.spec.canaries import canary_of
+from collcheck.spec.canaries import canary_of, in_whole_vectors
 from collcheck.spec.cases import Case
 from collcheck.spec.records import RankResult
 
@@ -37,7 +37,7 @@ class Trials:
 
     def is_refused(self, case: Case) -> bool:
         """Whether a plain call with this collective, dtype and op is."""
-        plain = replace(canary_of(case.collective), dtype=case.dtype, op=case.op)
+        plain = replace(in_whole_vectors(canary_of(case.collective)), dtype=case.dtype, op=case.op)
         if plain not in self._is_refused and not self._has_hung:
             outcome = self._outcome(plain)
             # A refusal may have broken the world, which a call that it takes would show.

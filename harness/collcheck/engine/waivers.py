@@ -4,6 +4,8 @@ import datetime
 from collections.abc import Iterable
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from collcheck.engine.catalogue import checks, grid_of
 from collcheck.engine.expected_cells import cell_of, required, sizes_named
 from collcheck.results.fixes import Refusals, is_fixed_by_refusing
@@ -133,8 +135,12 @@ class Review:
 
     def _exists_elsewhere(self, defect: KnownDefect) -> bool:
         alone = [[size] for size in {*defect.ranks, *sizes_named(defect.cells)}]
+        # An entry may be inherited from a target that is not lossy, and has more cells.
+        settings = replace(
+            self._settings, targets=[replace(each, lossy=[]) for each in self._settings.targets]
+        )
         return any(
-            reach(defect, required(self._settings, self._target, "full", sizes).values())
+            reach(defect, required(settings, self._target, "full", sizes).values())
             for sizes in (*alone, TIERS["full"].ranks)
         ) or self._is_for_an_option(defect)
 

@@ -1,5 +1,7 @@
 """Canaries: the plain calls that show whether a group still works after a refusal."""
 
+from msgspec.structs import replace
+
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import COLLECTIVES, POINT_TO_POINT
 
@@ -7,6 +9,11 @@ from collcheck.spec.collectives import COLLECTIVES, POINT_TO_POINT
 def canary_of(collective: str) -> Case:
     op = "SUM" if COLLECTIVES[collective].reduces else None
     return Case(collective, op=op, shape=(2,), guarded=False)
+
+
+def in_whole_vectors(canary: Case) -> Case:
+    """For communicators, whose kernels often take only multiples of 16 bytes."""
+    return replace(canary, shape=(16,))
 
 
 def canaries_after(refused: Case | None, size: int, usual: str = "all_reduce") -> list[Case]:
