@@ -22,6 +22,7 @@ END_THEIR_WORLD = [
     "timeouts/{world,wait}",
     "topologies/drawn/ranks={[5-9],??*}",
     "user/{object_gather,ddp_wrapper}",
+    "world/teardown",
 ]
 
 # They leave groups behind, perhaps broken ones, that other cells must not meet. While the world

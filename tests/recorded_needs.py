@@ -42,7 +42,8 @@ def record(folder):
             result = runner.run_cell(name, cell, check)
             assert not result.is_new_failure, result.message
             assert not result.suite_error, result.suite_error
-            if made := sorted(set(calls.read_text().splitlines())):
+            made = sorted(set(calls.read_text().splitlines()))
+            if made and result.outcome != "unsupported":  # else it made only some of its calls
                 found[os.path.dirname(cell.id)] = made
     finally:
         runner.close()

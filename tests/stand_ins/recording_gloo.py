@@ -50,6 +50,8 @@ def op_in(arguments):
 
 
 def form_of(collective, arguments):
+    if not all(tensor.is_contiguous() for tensor in tensors_in(arguments)):
+        return ["strided"]
     if collective == "all_to_all_single":
         splits = [each for each in arguments if isinstance(each, list)]
         return ["uneven"] if any(len(set(each)) > 1 for each in splits) else []

@@ -16,7 +16,7 @@ from collcheck.engine.stream import Records, Results, stream
 from collcheck.engine.substitutes import substituted
 from collcheck.engine.trials import Trials, records_of
 from collcheck.oracle.case_plan import CasePlan
-from collcheck.oracle.exceptions import Meaning, ends_the_device
+from collcheck.oracle.exceptions import Meaning, ends_the_device, lacks_the_method
 from collcheck.oracle.judge import judge, judge_refusal
 from collcheck.oracle.lossy_error import measured_error
 from collcheck.oracle.verdict import Circumstances, Verdict, Worked, verdict
@@ -254,17 +254,24 @@ class CaseRunner:
         """A refusal can break the group, and later cells would take the blame."""
         if not self._supervisor.is_live:
             return
-        failing = self._supervisor.failing_canaries.setdefault(self._size, set())
-        canaries = [each for each in self.canaries_after(case) if each not in failing]
+        failing = self._supervisor.failing_canaries.setdefault(min(self._size, 2), set())
+        own = None if lacks_the_method(raised) else case
+        canaries = [each for each in self.canaries_after(own) if each not in failing]
         for canary, (plan, result, breaches) in self._failures_among(canaries).items():
-            if self._failures_among([canary]):
+            breach = _not_recovered(raised, case, canary, self._failure_of(plan, result))
+            if self._builder.known_reason(breach) is not None:
+                self._builder.add([breach])  # confirming a known defect is not worth two worlds
+            elif self._failures_among([canary]):
                 failing.add(canary)
-            elif breaches and case and canary not in self._failures_among([case, canary]):
-                # a wrong result in which the refusal had no part
+            elif breaches and case and self._is_harmless(case, canary):
                 self._on_case(plan, result, self._builder.add(breaches))
             else:
-                failure = self._failure_of(plan, result)
-                self._builder.add([_not_recovered(raised, case, canary, failure)])
+                self._builder.add([breach])
+
+    def _is_harmless(self, refused: Case, canary: Case) -> bool:
+        """A call that was refused as part of a block may be accepted alone, which shows nothing."""
+        failures = self._failures_among([refused, canary])
+        return refused in failures and canary not in failures
 
     def _check_steadiness(self, refusal: Verdict, case: Case) -> None:
         """A rare error can pass for a refusal, so a doubtful one must come again."""

@@ -40,7 +40,7 @@ class KnownRefusals:
     """Of one target. A trial call does not depend on the cell that first needed it."""
 
     def __init__(self) -> None:
-        self._trials: dict[Case, Trial | None] = {}  # the world's size makes no difference to them
+        self._trials: dict[Case, Trial | None] = {}  # whatever the world's size
         self._costly: Counter[Hashable] = Counter()
         self._refusals: dict[Hashable, Verdict] = {}
         self._accepted: set[Hashable] = set()
@@ -77,7 +77,7 @@ class KnownRefusals:
             return None
         case = plan.case
         is_one_sided = not all(roles.values()) or _mixes_messages(plan)
-        if not is_one_sided and not COLLECTIVES[case.collective].rooted:
+        if not is_one_sided and not _has_a_root(case):
             return None
         # Most refusals show when every tensor has the layout, and that trial is mostly free.
         for side in dict.fromkeys(["all", "all" if case.side == "one_rank" else case.side]):
@@ -140,11 +140,14 @@ def _roles(plan: CasePlan) -> Mapping[int, Roles]:
     }
 
 
-def _is_root(plan: CasePlan, rank: int) -> bool:
+def _has_a_root(case: Case) -> bool:
     """A root runs other code than its peers. A message is a call of its own on any rank."""
-    collective = COLLECTIVES[plan.case.collective]
-    has_root = collective.rooted and not collective.point_to_point
-    return has_root and rank == plan.members[plan.case.root]
+    collective = COLLECTIVES[case.collective]
+    return collective.rooted and not collective.point_to_point
+
+
+def _is_root(plan: CasePlan, rank: int) -> bool:
+    return _has_a_root(plan.case) and rank == plan.members[plan.case.root]
 
 
 def _mixes_messages(plan: CasePlan) -> bool:

@@ -50,7 +50,7 @@ class Runner:
         self._reruns = Reruns() if reruns and not is_lengthy else None
         self._met: set[tuple[str, int]] = set()
         self._hangs = 0
-        self._known_refusals: dict[str, KnownRefusals] = defaultdict(KnownRefusals)
+        self._known_refusals: dict[tuple[str, bool], KnownRefusals] = defaultdict(KnownRefusals)
 
     def supervisor(self, target: str) -> Supervisor:
         if target not in self._supervisors:
@@ -96,8 +96,8 @@ class Runner:
         return result
 
     def restart(self, target: str) -> None:
-        """What was learnt of the target's refusals may be as doubtful as its world."""
-        self._known_refusals.pop(target, None)
+        """What was learnt of refusals may be as doubtful as its world."""
+        self._known_refusals.clear()
         start_afresh(self.supervisor(target))
 
     def new_environment(self, target: str) -> Met | None:
@@ -170,7 +170,8 @@ class Runner:
         if not self.settings.select:
             supervisor.preload(SLOW_IMPORT)  # some cell needs it, and later that would cost a world
         try:
-            known = self._known_refusals[supervisor.target.name]
+            # A backend may do nothing in a world of one, and so refuse less.
+            known = self._known_refusals[supervisor.target.name, cell.ranks > 1]
             world = CellWorld(
                 supervisor, cell.ranks, self.settings, builder, call_history.note, known
             )

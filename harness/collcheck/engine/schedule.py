@@ -26,7 +26,7 @@ def ends_its_world(cell: Cell) -> bool:
 
 
 def in_running_order(items: Iterable[T], cell_of: Callable[[T], Cell]) -> list[T]:
-    """By world size. A world's own facts come first, and its teardown last."""
+    """By world size. A world's own facts come first, and its teardown after its long use."""
     by_size = sorted(items, key=lambda item: cell_of(item).ranks)
     ordered: list[T] = []
     for _, of_one_size in groupby(by_size, key=lambda item: cell_of(item).ranks):
@@ -35,10 +35,10 @@ def in_running_order(items: Iterable[T], cell_of: Callable[[T], Cell]) -> list[T
         for item in of_one_size:
             found[_kind(cell_of(item))].append(item)
         # The world that one cell has to start is the one that the next cell ends.
-        turns = zip_longest(found["ending"], found["new"])
+        turns = zip_longest(found["new"], found["ending"])
         alternating = [item for turn in turns for item in turn if item is not None]
-        ordered += [*found["facts"], *found["usual"], *alternating]
-        ordered += [*found["sharing"], *found["teardown"]]
+        ordered += [*found["facts"], *found["usual"], *found["teardown"]]
+        ordered += [*alternating, *found["sharing"]]
     return ordered
 
 

@@ -49,7 +49,9 @@ def _ran_whole(result: Result) -> bool:
     not_run = result.counts.get("not_run", 0)
     if result.refused_cases and not result.breaches:
         not_run -= sum(result.untried.values())
-    return bool(result.calls) and not (not_run or result.ended_early or result.cut_short)
+    return bool(result.calls) and not (
+        not_run or result.inferred or result.ended_early or result.cut_short
+    )
 
 
 class Review:

@@ -28,7 +28,7 @@ from collcheck.results.settings import Settings
 from collcheck.spec.behaviours import BEHAVIOURS, MIXED
 from collcheck.spec.cases import Case
 from collcheck.spec.dtypes import Array
-from collcheck.spec.needs import needs_of
+from collcheck.spec.needs import calls_needed_by
 from collcheck.spec.outcomes import Breach, Outcome
 from collcheck.spec.records import ProgramStep
 
@@ -230,7 +230,7 @@ class CellWorld(World):
         if found.outcome == "not_run":
             self.skip("not_run", f"too little memory: {found.message}")
         self._case_runner.check_recovery(found.raised, None)
-        needs = needs or [case for need in needs_of(self._builder.cell.id) if (case := need.case)]
+        needs = needs or calls_needed_by(self._builder.cell.id)
         if found.outcome == "unsupported" and needs:
             stricter = verdict(replies.ranks, circumstances._replace(worked=Worked.ITS_CALLS))
             if stricter.outcome != found.outcome and self._case_runner.accepts(needs):

@@ -78,6 +78,7 @@ _UNSUPPORTED = _any_of(
     r"не поддерж|не реализ|nicht (unterstützt|implementiert)|(non|pas) prise? en charge",
     r"no (es |está )?(soportad|admitid|implementad)",
 )
+_NO_METHOD = re.compile(r"Backend \S+ does not support \w+$|No backend type associated")
 _DEMAND = _any_of(
     r"(must|should|has to|have to|needs? to) (not |all )?(be|have|fit)\b|\bcan only\b"
 )
@@ -142,6 +143,11 @@ def meaning_of(raised: RemoteError, refusals: Sequence[str] = ()) -> Meaning:
 
 def ends_the_device(raised: RemoteError) -> bool:
     return bool(_DEAD_DEVICE.search(raised.summary))
+
+
+def lacks_the_method(raised: RemoteError) -> bool:
+    """Whether torch says that the backend has no such collective at all."""
+    return bool(_NO_METHOD.search(raised.summary))
 
 
 def is_device_fault(raised: RemoteError) -> bool:

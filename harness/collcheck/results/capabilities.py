@@ -70,7 +70,9 @@ def _matching(pattern: str, results: Iterable[Result]) -> list[Result]:
 def _needs(pattern: str) -> list[Need]:
     recorded = recorded_needs().items()
     found = (need for cell, needs in recorded if patterns.matches(pattern, cell) for need in needs)
-    return list(dict.fromkeys(found))
+    # Failures with strides are caveats, unless the workload itself shows them.
+    plain = (need._replace(form="plain") if need.form == "strided" else need for need in found)
+    return list(dict.fromkeys(plain))
 
 
 def _true_outcome(cell: Result) -> Outcome:

@@ -18,11 +18,7 @@ class Need(NamedTuple):
     collective: str
     dtype: str | None = None  # a barrier has none
     op: str | None = None
-    form: str = "plain"
-
-    @property
-    def case(self) -> Case | None:
-        return Case(self.collective, self.dtype, self.op, form=self.form) if self.dtype else None
+    form: str = "plain"  # or "strided", if a tensor was not contiguous
 
     def __str__(self) -> str:
         return " ".join(word for word in self if word not in (None, "plain"))
@@ -35,8 +31,12 @@ def recorded_needs() -> dict[str, list[Need]]:
     return {cell: [*map(_parsed, calls)] for cell, calls in table.items()}
 
 
-def needs_of(cell_id: str) -> list[Need]:
-    return recorded_needs().get(cell_id.rpartition("/")[0], [])
+def calls_needed_by(cell_id: str) -> list[Case]:
+    """A backend that takes these has no cause to refuse the workload. Empty if that is unknown."""
+    needs = recorded_needs().get(cell_id.rpartition("/")[0], [])
+    if any(need.form == "strided" for need in needs):
+        return []
+    return [Case(n.collective, n.dtype, n.op, form=n.form) for n in needs if n.dtype]
 
 
 def core_needs() -> list[Need]:

@@ -15,7 +15,7 @@ class Sizes(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     device_names: list[str] = []
     worlds: list[Size] = []  # "all" is every device
-    groups: list[Size] = []  # "all" is the whole world
+    groups: list[Size | Literal["divisors"]] = []  # of the world's size; the whole world is legal
     # The devices form blocks of this many, and a world or group that fits in one must lie in one.
     block: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
@@ -32,4 +32,5 @@ class Sizes(msgspec.Struct, kw_only=True, omit_defaults=True):
             return True
         if self.block and size <= self.block and len({m // self.block for m in members}) > 1:
             return False
-        return size in self.groups or not self.groups
+        divides = "divisors" in self.groups and world_size % size == 0
+        return divides or size in self.groups or not self.groups

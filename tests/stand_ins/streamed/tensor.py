@@ -52,6 +52,8 @@ class DeviceTensor(torch.Tensor):
     def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
         if function is aten.record_stream.default:
             return None
+        if function is aten._to_sparse.sparse_dim:
+            raise NotImplementedError("the stand-in does not support sparse tensors")
         if any(each is not cls for each in types):  # DTensor and the like unwrap themselves first
             return NotImplemented
         kwargs = dict(kwargs or {})

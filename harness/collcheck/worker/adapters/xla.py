@@ -87,3 +87,10 @@ class XlaAdapter(Adapter):
             with suppress(metadata.PackageNotFoundError):
                 versions[package] = metadata.version(package)
         return versions
+
+
+class TpuAdapter(XlaAdapter):
+    @classmethod
+    def count_devices(cls, target: Target) -> int:
+        """torch_xla falls back to the CPU, and only logs it."""
+        return super().count_devices(target) if xr.device_type() == "TPU" else 0
