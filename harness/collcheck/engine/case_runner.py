@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from collcheck.engine import restarts
 from collcheck.engine.deadlines import Deadlines
 from collcheck.engine.fitting import Fitter
-from collcheck.engine.known_refusals import KnownRefusals, Trial, is_always_tried
+from collcheck.engine.known_refusals import KnownRefusals, Trial, is_always_tried, is_batched
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.engine.stream import Records, Results, stream
 from collcheck.engine.substitutes import substituted
@@ -73,6 +73,7 @@ class CaseRunner:
         self._budget = restarts.LossBudget(builder)
         self._known, self._refusals = known_refusals, supervisor.target.refusals
         self._suspects_refusals = True
+        self._harms_seen: set[str] = set()  # the known defects by which refusals broke the group
         self._new_crashes = 0
         self.fitter = Fitter(supervisor.target, builder.cell, builder.environment)
         self._trials = Trials(supervisor, size, self.fitter, self._stream)
@@ -154,6 +155,10 @@ class CaseRunner:
                         refused[plan.case.kind] = plan.case
                 if not self._supervisor.is_live:
                     refused.clear()
+                elif found.raised and self._harm_known_of(plan.case) in self._harms_seen:
+                    results.close()  # a canary would only show that again, perhaps by hanging
+                    del refusals[plan.case.collective]
+                    is_damaged = True
                 if breaches and self._is_cut_off_by(breaches):
                     self._builder.leave_untried(len(cases) - done.total(), self.cut_off)
                     restarts.start_afresh(self._supervisor)
@@ -184,11 +189,22 @@ class CaseRunner:
         for case in cases:
             entry = next((each for each in entries if each.covers(cell, case)), None)
             has_layout = case.layout != "contiguous" and self._size > 1
-            if (entry or has_layout) and case not in found and self._may_infer(case):
+            is_risky = is_batched(case) and self._harm_known_of(case) is not None
+            if (entry or has_layout or is_risky) and case not in found and self._may_infer(case):
                 found[case] = self._known.of_ruled_out(entry, self._try_out) if entry else None
+                if is_risky and not found[case]:
+                    found[case] = self._known.of_unbatched(case, self._try_out)
                 if has_layout and not found[case]:
                     found[case] = self._known.of_layout(self._plan(case), self._try_out)
         return {case: refusal for case, refusal in found.items() if refusal}
+
+    def _harm_known_of(self, case: Case) -> str | None:
+        """The reason, if the target says that refusing this call breaks the group."""
+        return self._builder.known_reason(Breach("error", "refusal.recovers", "", case))
+
+    def _add_harm(self, breach: Breach) -> None:
+        (added,) = self._builder.add([breach])
+        self._harms_seen |= {added.known} if added.known else set()
 
     def _try_out(self, case: Case) -> Trial | None:
         """It is not recorded. If it does harm, the cases that it stands for are made instead."""
@@ -240,13 +256,12 @@ class CaseRunner:
         raised, blamed = last
         if not (failure and raised and blamed):
             return False
-        self._builder.add([_not_recovered(raised, blamed, canary, failure)])
+        self._add_harm(_not_recovered(raised, blamed, canary, failure))
         self._budget.note_harmful_refusal(blamed)
         return True
 
     def accepts(self, cases: Sequence[Case]) -> bool:
-        """Whether the backend takes all these calls in a fresh world. They are not recorded."""
-        restarts.start_afresh(self._supervisor)
+        """Whether the backend takes all these calls. They are not recorded."""
         with closing(self._stream(cases)) as results:
             return all(self._verdict(plan, each).outcome == "pass" for plan, each in results)
 
@@ -260,7 +275,7 @@ class CaseRunner:
         for canary, (plan, result, breaches) in self._failures_among(canaries).items():
             breach = _not_recovered(raised, case, canary, self._failure_of(plan, result))
             if self._builder.known_reason(breach) is not None:
-                self._builder.add([breach])  # confirming a known defect is not worth two worlds
+                self._add_harm(breach)  # confirming a known defect is not worth two worlds
             elif self._failures_among([canary]):
                 failing.add(canary)
             elif breaches and case and self._is_harmless(case, canary):

@@ -3,7 +3,7 @@
 A rank that refuses a call alone leaves its peers blocked, and an error on a device ends its work.
 Either way the world must be replaced, which takes many seconds on an accelerator. So a case is
 counted as refused without being tried if its target rules it out, if a fixed trial call shows that
-one of its ranks refuses its layout, or if the same kind of call has twice cost a world.
+it would be refused, or if the same kind of call has twice cost a world.
 """
 
 from collections import Counter
@@ -17,6 +17,7 @@ from collcheck.spec.cases import Case, Shape
 from collcheck.spec.cells import Cell
 from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.layouts import LAYOUTS, row_major
+from collcheck.spec.modes import mode_of
 from collcheck.targets.declarations import RuledOut
 
 _TIMES_SEEN = 2  # a rare error can pass for a refusal once
@@ -70,6 +71,12 @@ class KnownRefusals:
         )
         return Verdict("unsupported", [], meaning=Meaning.UNSUPPORTED, message=message)
 
+    def of_unbatched(self, case: Case, try_out: TryOut) -> Verdict | None:
+        """A dtype or op that a call refuses on its own is refused in a batch or a block too."""
+        collective = "isend" if case.collective == "batch_isend_irecv" else case.collective
+        trial = self._trial(Case(collective, case.dtype, case.op), try_out)
+        return trial.verdict if trial and trial.is_clean else None
+
     def of_layout(self, plan: CasePlan, try_out: TryOut) -> Verdict | None:
         """A call in which all ranks would refuse alike costs nothing, and so is really made."""
         roles = _roles(plan)
@@ -106,6 +113,10 @@ def is_always_tried(cell: Cell, case: Case) -> bool:
     return cell.tier.name == "full" or (
         cell.id.startswith("layouts/all_reduce/transposed/one_rank/float32/") and cell.is_main_size
     )
+
+
+def is_batched(case: Case) -> bool:
+    return case.collective == "batch_isend_irecv" or mode_of(case.mode).block is not None
 
 
 def _kind(plan: CasePlan) -> Hashable:

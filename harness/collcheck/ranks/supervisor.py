@@ -139,6 +139,7 @@ class Supervisor:
             with self._timing():
                 self._is_warm = rank_group.obeys(WarmUp(), self.target.seconds_to_connect)
             if self._is_warm:
+                rank_group.connections.add(None)  # the world's own group
                 return rank_group
             self.kill()
             self._is_slow_to_release = True
