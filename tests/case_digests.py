@@ -10,7 +10,7 @@ from collections import defaultdict
 from contextlib import suppress
 from types import SimpleNamespace
 
-from collcheck.engine.case_runner import Judged
+from collcheck.engine.caller import Judged
 from collcheck.engine.catalogue import grid_of, planned
 from collcheck.engine.options import read_settings
 from collcheck.spec.tiers import TIERS

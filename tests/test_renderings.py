@@ -64,7 +64,9 @@ def test_the_summary_says_what_was_found(run):
     ):
         assert expected in summary
     assert "\x02" not in summary
-    assert len(summary.splitlines()) <= 60
+    capabilities, _, rest = summary.partition("gloo: backend")
+    assert len(capabilities.splitlines()) <= 20
+    assert len(rest.splitlines()) <= 60
 
 
 def test_a_failure_ends_in_a_command_that_a_shell_reads_back(run):

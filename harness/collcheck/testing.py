@@ -7,7 +7,7 @@ The names from `collcheck.worker` are for the functions that a check runs on the
 from collcheck.bench.sweep import TRAFFIC, sweep_sizes
 from collcheck.common.endings import finishing_first
 from collcheck.common.text import name_ranks
-from collcheck.engine.case_runner import LARGE_BYTES, Judged
+from collcheck.engine.caller import LARGE_BYTES, Judged
 from collcheck.engine.functions import Replies
 from collcheck.engine.rank_outcomes import RankOutcome
 from collcheck.engine.stream import Records

@@ -12,7 +12,7 @@ from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
 from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.communicators import served
-from collcheck.spec.needs import needs_of
+from collcheck.spec.needs import calls_needed_by
 from collcheck.spec.ops import OPS
 from collcheck.targets.target import Target
 
@@ -64,8 +64,7 @@ def _needs_exact_calls(target: Target, check: str, cell: Cell) -> bool:
     """Whether the cell's own judgement would fail a call that the target declares lossy."""
     name, dtype = _collective_of(check, cell), cell["dtype"] or "float32"
     if patterns.matches(_PROGRAMS, cell.id):
-        calls = [case for need in needs_of(cell.id) if (case := need.case)]
-        calls = calls or [canary_of(each) for each in COLLECTIVES]
+        calls = calls_needed_by(cell.id) or [canary_of(each) for each in COLLECTIVES]
     elif patterns.matches(_EXACT, cell.id) and name in COLLECTIVES:
         ops = [cell["op"]] if cell["op"] or not COLLECTIVES[name].reduces else OPS
         calls = [Case(name, dtype, op, layout=cell["layout"] or "contiguous") for op in ops]

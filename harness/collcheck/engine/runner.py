@@ -167,7 +167,7 @@ class Runner:
             return
         call_history = self.call_history(supervisor.target.name)
         has_finished = False
-        if not self.settings.select:
+        if not self.settings.select and not supervisor.target.communicator:
             supervisor.preload(SLOW_IMPORT)  # some cell needs it, and later that would cost a world
         try:
             # A backend may do nothing in a world of one, and so refuse less.

@@ -5,18 +5,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from collcheck.engine.case_runner import (
-    CaseRunner,
-    HarnessError,
-    Judged,
-    OnCase,
-    StopCell,
-    breaches_of,
-    raise_suite_or_machine_error,
-)
+from collcheck.engine.caller import HarnessError, Judged, raise_suite_or_machine_error
+from collcheck.engine.case_runner import CaseRunner, StopCell, breaches_of
 from collcheck.engine.functions import Replies, exception_of, run_function
 from collcheck.engine.known_refusals import KnownRefusals
 from collcheck.engine.rank_outcomes import RankOutcome, run_to_the_end
+from collcheck.engine.recovery import OnCase
 from collcheck.engine.restarts import start_afresh
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.oracle.case_plan import CasePlan
@@ -92,6 +86,7 @@ class CellWorld(World):
         self._case_runner = CaseRunner(
             supervisor, size, settings, builder, on_case, known_refusals or KnownRefusals()
         )
+        self._caller = self._case_runner.caller
         self._completed_steps: set[tuple[int, ProgramStep]] = set()  # by rank
 
     @property
@@ -101,22 +96,22 @@ class CellWorld(World):
     @property
     def deadline(self) -> float:
         """The seconds that a function may take."""
-        deadlines = self._case_runner.deadlines
+        deadlines = self._caller.deadlines
         is_long = self.target.device_type != "cpu" and deadlines.of(None) == deadlines.whole
         return deadlines.of(None) * (_DEADLINES_PER_FUNCTION if is_long else 1)
 
     def plan_of(self, case: Case) -> CasePlan:
         """For a function that makes the case's call itself, through `current_rank().attempt`."""
-        case = next(iter(self._case_runner.fitted([case])), case)
+        case = next(iter(self._caller.fitted([case])), case)
         return CasePlan(case, self.size, self.settings.seed, self.target.behaviours)
 
     def canaries_after(self, refused: Case | None) -> list[Case]:
         """The plain calls that follow a refusal."""
-        return self._case_runner.canaries_after(refused)
+        return self._caller.canaries_after(refused)
 
     def takes_its_size(self, case: Case) -> bool:
         """Whether the case lies inside the target's declared sizes."""
-        fitted = self._case_runner.fitter.fitted(case)
+        fitted = self._caller.fitter.fitted(case)
         return fitted is not None and fitted.shape == case.shape
 
     def outcomes(
@@ -136,11 +131,11 @@ class CellWorld(World):
 
     def judged(self, cases: Iterable[Case], may_refuse: bool = False) -> Iterator[Judged]:
         """Like `check`, for those who want to see each case's records."""
-        return self._case_runner.judged(self._case_runner.fitted(cases), may_refuse)
+        return self._case_runner.judged(self._caller.fitted(cases), may_refuse)
 
     def check_or_stop(self, case: Case, then: Sequence[Case] = ()) -> Judged:
         """Check one case, and end the cell unless it passes. If it does, check the others."""
-        return self._checked_or_stop(self._case_runner.fitted([case]), then)
+        return self._checked_or_stop(self._caller.fitted([case]), then)
 
     def _checked_or_stop(self, fitted: list[Case], then: Sequence[Case] = ()) -> Judged:
         judged = list(self._case_runner.judged(fitted, may_refuse=False))
@@ -152,7 +147,7 @@ class CellWorld(World):
 
     def outputs(self, case: Case) -> list[dict[str, Array]]:
         """Like `check_or_stop`, and returns each rank's tensors by name."""
-        fitted = self._case_runner.fitted([case], may_substitute=False)
+        fitted = self._caller.fitted([case], may_substitute=False)
         case_plan, records, _ = self._checked_or_stop(fitted)
         assert not isinstance(records, WorldLostError)
         # Where the target wants larger tensors, the inputs were repeated, and so are the results.
@@ -193,7 +188,7 @@ class CellWorld(World):
         A `held` rank starts late, and `timeout_scale` scales the deadline.
         """
         self.stop_if_cut_off()
-        deadlines, timeout = self._case_runner.deadlines, self.deadline
+        deadlines, timeout = self._caller.deadlines, self.deadline
         timeout += self.target.seconds_to_connect if timeout >= deadlines.whole else 0
         replies = run_function(
             self._supervisor, self.size, function, args, timeout * timeout_scale, held
@@ -229,11 +224,11 @@ class CellWorld(World):
         assert found.raised
         if found.outcome == "not_run":
             self.skip("not_run", f"too little memory: {found.message}")
-        self._case_runner.check_recovery(found.raised, None)
+        self._case_runner.recovery.check(found.raised, None)
         needs = needs or calls_needed_by(self._builder.cell.id)
         if found.outcome == "unsupported" and needs:
             stricter = verdict(replies.ranks, circumstances._replace(worked=Worked.ITS_CALLS))
-            if stricter.outcome != found.outcome and self._case_runner.accepts(needs):
+            if stricter.outcome != found.outcome and self._caller.accepts(needs):
                 found = stricter
         if found.outcome == "unsupported":
             self._builder.note_refusal(found)
@@ -271,7 +266,7 @@ class CellWorld(World):
 
     def stop_if_cut_off(self) -> None:
         """End the cell if a hang or crashes mean that no further case would be tried."""
-        if self._case_runner.cut_off:
+        if self._caller.cut_off:
             raise StopCell
 
     def leave_untried(self, cases: int, reason: str) -> None:

@@ -18,7 +18,8 @@ def capability_lines(targets: Sequence[TargetOverview]) -> Iterator[str]:
         if collectives and (backends or target is not targets[0]):
             yield ""
         for kind, names in collectives.items():
-            yield from _wrapped(f"{kind}{of}: {', '.join(_shortened(names)) or 'none'}")
+            if kind != "Not checked":  # the lines on what was not covered say why
+                yield from _wrapped(f"{kind}{of}: {', '.join(_shortened(names)) or 'none'}")
         if tasks := target.uses.tasks:
             yield from ("", f"Next{of}, the call that blocks the most first:")
         for task in tasks[:_MOST_TASKS]:
