@@ -25,10 +25,15 @@ def script_name(reason):
     return "_".join(re.findall(r"[a-z0-9_]+", reason.casefold())[:8]) + ".py"
 
 
+def complexity(result):
+    """A rarer dtype may have a defect of its own, at which shrinking would then end."""
+    return result.suite in MIXED_SUITES, len(result.breaches), result.dtype != "float32"
+
+
 def plainest_failures(report):
     """For each known defect, the cell that shows it best, and the rule that it breaks there."""
     found = {}
-    for result in sorted(report.results, key=lambda r: (r.suite in MIXED_SUITES, len(r.breaches))):
+    for result in sorted(report.results, key=complexity):
         for breach in result.breaches:
             found.setdefault(breach.known, (result, breach.rule))
     found.pop(None, None)
