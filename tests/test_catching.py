@@ -83,7 +83,7 @@ def test_a_crash_names_the_rank_that_died_and_its_case(run):
 def test_a_one_sided_refusal_names_the_rank_and_corrupts_no_later_case(run):
     result = result_of(run, "reductions/all_reduce/int64/SUM")
     assert result["message"].startswith("on rank 1: TypeError")
-    assert result["counts"] == {"unsupported": 2, "not_run": sum(result["untried"].values())}
+    assert result["counts"] == {"unsupported": 2 + result["inferred"]}
 
 
 def test_a_wrong_result_shows_inputs_expected_and_actual(run):

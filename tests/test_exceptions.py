@@ -124,16 +124,15 @@ def test_a_shortage_of_the_machine_is_not_the_backends(run, change, cell, cause)
     assert cause in result.machine_error and cause in result.message
 
 
-@pytest.mark.parametrize(
-    ("change", "cell", "outcome"),
-    [
-        ("every_call_hangs", "sizes/edges/all_to_all_single", "hang"),
-        ("root_refuses_to_scatter", "sizes/edges/scatter", "unsupported"),
-    ],
-)
-def test_cases_that_are_left_out_are_counted(run, change, cell, outcome):
-    whole, result = run(cell), run(cell, change, case_timeout=1)
-    assert result.outcome == outcome
+def test_cases_that_are_inferred_are_counted(run):
+    whole, result = (run("sizes/edges/scatter", c) for c in ("sound", "root_refuses_to_scatter"))
+    assert (result.counts, result.inferred) == ({"unsupported": whole.calls}, whole.calls - 2)
+
+
+def test_cases_that_are_left_out_are_counted(run):
+    cell = "sizes/edges/all_to_all_single"
+    whole, result = run(cell), run(cell, "every_call_hangs", case_timeout=1)
+    assert result.outcome == "hang"
     assert result.counts["not_run"] == sum(result.untried.values()) > 0
     assert sum(result.counts.values()) == whole.calls
 

@@ -225,7 +225,8 @@ class CellWorld(World):
         if found.outcome == "not_run":
             self.skip("not_run", f"too little memory: {found.message}")
         self._case_runner.recovery.check(found.raised, None)
-        needs = needs or calls_needed_by(self._builder.cell.id)
+        if self._builder.cell.suite == "workloads":
+            needs = calls_needed_by(self._builder.cell.id)
         if found.outcome == "unsupported" and needs:
             stricter = verdict(replies.ranks, circumstances._replace(worked=Worked.ITS_CALLS))
             if stricter.outcome != found.outcome and self._caller.accepts(needs):
