@@ -21,7 +21,7 @@ CELLS = [
     "workloads/moe/plain",
     f"{{reductions,movement}}/{CORE_CALLS}/{{float32,int32}}",
     "{reductions,movement}/{all_gather_single,reduce_scatter_single}/float32",
-    "movement/all_to_all_single/{float32,int64}",
+    "movement/*all_to_all_single/{float32,int64}",
     "layouts/all_reduce/step",
 ]
 SMOKE = ["--tier=smoke", "-n0", *(f"--select={cells}" for cells in CELLS)]
@@ -116,6 +116,17 @@ def test_a_required_capability_decides_the_exit_status(collcheck):
     errors = ElementTree.parse(run.folder / "junit.xml").iter("error")
     assert [error.get("message") for error in errors] == ["not_checked", "missing"]
     assert "core is required, and is missing." in command("verify", run.folder).stdout
+
+
+def test_a_world_that_cannot_end_breaks_the_core_and_no_workload(collcheck):
+    code = "import os, torch.distributed as d\nd.destroy_process_group = lambda *_: os.abort()"
+    run = collcheck.run(
+        target(collcheck.folder, "t", code), "--tier=smoke", "--select=objects/gather_object/values"
+    )
+    assert (statuses(run, "core"), statuses(run, "objects")) == (
+        {"t": "defective"},
+        {"t": "not_checked"},
+    )
 
 
 def test_an_unknown_capability_gets_one_line(tmp_path):

@@ -132,15 +132,20 @@ def mesh_groups(rank: int, shape: tuple[int, int]) -> list[Facts]:
 
 
 def check_maker(world: CellWorld, cell: Cell) -> None:
-    ranks = cell.ranks
+    ranks, sizes = cell.ranks, world.target.legal_sizes
     if cell["maker"] == "split_group":
         parts = interleaved(ranks)
+        if not all(sizes.allows_group(members, ranks) for members in parts):
+            world.skip("unsupported", "the target's `sizes` rule out these groups")
         for rank, seen in world.each(split, parts):
             require_partition(world, parts, rank, seen)
         return
     for size in divisors(cell):
         rows = blocks(ranks, size)
-        if cell["maker"] == "new_subgroups":
+        groups = [*rows, *zip(*rows, strict=True)] if cell["maker"] == "DeviceMesh" else rows
+        if not all(sizes.allows_group(members, ranks) for members in groups):
+            world.leave_untried(1, "the target's `sizes` rule out its groups")
+        elif cell["maker"] == "new_subgroups":
             for rank, seen in world.each(subgroup, size):
                 require_partition(world, rows, rank, seen)
         else:

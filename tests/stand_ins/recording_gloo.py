@@ -4,6 +4,7 @@ It listens in torch's dispatcher, so it also sees the calls of DDP's reducer and
 """
 
 import os
+import traceback
 from functools import partial
 
 import torch
@@ -52,7 +53,7 @@ def op_in(arguments):
 def form_of(collective, arguments):
     if not all(tensor.is_contiguous() for tensor in tensors_in(arguments)):
         return ["strided"]
-    if collective == "all_to_all_single":
+    if collective.endswith("all_to_all_single"):
         splits = [each for each in arguments if isinstance(each, list)]
         return ["uneven"] if any(len(set(each)) > 1 for each in splits) else []
     if collective in ("all_gather_single", "reduce_scatter_single"):
@@ -61,8 +62,18 @@ def form_of(collective, arguments):
     return []
 
 
+def front_end_of(collective):
+    """torch has several ways to some operators, and a backend may have code for each."""
+    callers = [frame.f_code for frame, _ in traceback.walk_stack(None)]
+    if collective == "isend" and any(code.co_name == "batch_isend_irecv" for code in callers):
+        return "batch_isend_irecv"
+    is_functional = any("_functional_collectives" in code.co_filename for code in callers)
+    has_twin = collective in ("all_reduce", "broadcast", "all_to_all_single")
+    return f"functional_{collective}" if is_functional and has_twin else collective
+
+
 def noted(name, keys, *arguments):
-    collective = COLLECTIVES[name]
+    collective = front_end_of(COLLECTIVES[name])
     dtypes = {str(tensor.dtype).removeprefix("torch.") for tensor in tensors_in(arguments)}
     details = [*op_in(arguments), *form_of(collective, arguments)]
     lines = [" ".join([collective, dtype, *details]) for dtype in dtypes]

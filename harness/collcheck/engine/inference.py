@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from collcheck.engine import restarts
 from collcheck.engine.caller import Caller
 from collcheck.engine.known_refusals import KnownRefusals, Trial, is_always_tried, is_batched
-from collcheck.engine.recovery import device_ended, known_harm
+from collcheck.engine.recovery import known_harm
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.oracle.case_plan import CasePlan
+from collcheck.oracle.exceptions import ends_the_device
 from collcheck.oracle.judge import judge, judge_refusal
 from collcheck.oracle.verdict import Circumstances, Verdict, verdict
 from collcheck.ranks.postmortem import WorldLostError
@@ -55,7 +56,7 @@ class Inference:
         return not is_always_tried(builder.cell, case) and not builder.rule_against_refusing(case)
 
     def _try_out(self, case: Case) -> Trial | None:
-        """It is not recorded. If it does harm, the cases that it stands for are made instead."""
+        """It is not recorded. If it fails, the cases that it stands for are made instead."""
         if (fitted := self._caller.fitter.fitted(case)) is None:
             return None
         ((plan, result),) = self._caller.stream([fitted])
@@ -67,12 +68,12 @@ class Inference:
             restarts.start_afresh(self._supervisor)
         if not found.raised:
             return None
-        harm = (
-            judge(plan, result) or judge_refusal(plan, result, found) or device_ended(found, case)
-        )
-        is_clean = found.outcome == "unsupported" and not harm
+        is_refused = found.outcome == "unsupported" or ends_the_device(found.raised)
+        is_refused = is_refused and not judge(plan, result)
+        harm = judge_refusal(plan, result, found) or ends_the_device(found.raised)
+        is_clean = is_refused and not harm
         if self._supervisor.is_live and self._caller.failures_among(
             self._caller.canaries_after(None)
         ):
             is_clean = False
-        return Trial(plan, found, is_clean, is_lost)
+        return Trial(plan, found, is_refused, is_clean, is_lost)

@@ -16,6 +16,7 @@ from collcheck.oracle.verdict import Verdict
 from collcheck.spec.cases import Case, Shape
 from collcheck.spec.cells import Cell
 from collcheck.spec.collectives import COLLECTIVES
+from collcheck.spec.forms import FORMS
 from collcheck.spec.layouts import LAYOUTS, row_major
 from collcheck.spec.modes import mode_of
 from collcheck.targets.declarations import RuledOut
@@ -30,6 +31,7 @@ class Trial(NamedTuple):
 
     plan: CasePlan
     verdict: Verdict
+    is_refused: bool  # it raised no fault, unless one that ends the device, and gave no wrong data
     is_clean: bool  # it was refused, and broke no rule
     has_cost_the_world: bool
 
@@ -62,9 +64,9 @@ class KnownRefusals:
         return self._refusals[kind] if is_known else None
 
     def of_ruled_out(self, entry: RuledOut, try_out: TryOut) -> Verdict | None:
-        """None if the backend takes the entry's first call after all."""
+        """None if the backend takes the entry's first call after all, or fails in it."""
         trial = self._trial(entry.example, try_out)
-        if trial is None:
+        if trial is None or not trial.is_refused:
             return None
         message = (
             f"ruled out by the target: {entry.reason}\n{trial.plan.case}: {trial.verdict.message}"
@@ -120,16 +122,19 @@ def is_batched(case: Case) -> bool:
 
 
 def _kind(plan: CasePlan) -> Hashable:
-    return len(plan.steps), plan.case.kind
+    return len(plan.steps), plan.case.addressing, plan.case.kind
 
 
 def _trial_case(case: Case, side: str) -> Case:
+    """Uneven shares and coalescing blocks have code of their own, which may check less."""
     layout = case.layout
     return Case(
         case.collective,
         "complex64" if layout == "conj" else "float32",
         case.op and "SUM",
         LAYOUTS[layout].shapes[1],
+        form="uneven" if FORMS[case.form].is_uneven else "plain",
+        mode=case.mode if mode_of(case.mode).block else "sync",
         layout=layout,
         side=side,  # type: ignore[arg-type]
     )

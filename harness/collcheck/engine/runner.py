@@ -30,6 +30,7 @@ from collcheck.results.settings import Settings
 from collcheck.spec.cells import Cell
 from collcheck.spec.outcomes import INTERMITTENT, REPEATABLE, Breach
 from collcheck.spec.rules import VALUE_RULES
+from collcheck.spec.startup import Startup
 from collcheck.worker.protocol import ForgetGroups
 
 HANGS_IN_A_ROW = 3
@@ -82,7 +83,9 @@ class Runner:
             start_afresh(supervisor)
         was_used = bool(supervisor.sharers)
         builder = self._attempt(target, cell, check, is_last, None if was_used else on_failure)
+        retries = 0
         if was_used and _may_stem_from_use(builder):
+            retries = int(bool(builder.breaches))
             start_afresh(supervisor)
             builder = self._attempt(target, cell, check, is_last, on_failure)
         result = call_history.explained(builder.result())
@@ -92,7 +95,7 @@ class Runner:
             if self._reruns.suspects_the_world(result):
                 self.restart(target)
         self._decide_on_stopping(supervisor, result)
-        result.startup = supervisor.take_startup()
+        result.startup = supervisor.take_startup() + Startup(retries=retries)
         return result
 
     def restart(self, target: str) -> None:
@@ -213,7 +216,9 @@ def _can_share(supervisor: Supervisor, cell: Cell) -> bool:
     if not supervisor.is_live or supervisor.sharers + 1 >= MOST_SHARERS:
         return False
     supervisor.sharers += 1
-    return supervisor.ensure_ready(cell.ranks).obeys(ForgetGroups(), _HEALTH_SECONDS)
+    with suppress(WorldLostError):
+        return supervisor.ensure_ready(cell.ranks).obeys(ForgetGroups(), _HEALTH_SECONDS)
+    return False
 
 
 def _may_stem_from_use(builder: ResultBuilder) -> bool:

@@ -227,6 +227,8 @@ class CellWorld(World):
         self._case_runner.recovery.check(found.raised, None)
         if self._builder.cell.suite == "workloads":
             needs = calls_needed_by(self._builder.cell.id)
+            if needs and self.target.device_type != "cpu":  # only there does DTensor use it
+                needs = [*needs, Case("all_to_all_single")]
         if found.outcome == "unsupported" and needs:
             stricter = verdict(replies.ranks, circumstances._replace(worked=Worked.ITS_CALLS))
             if stricter.outcome != found.outcome and self._caller.accepts(needs):

@@ -99,7 +99,7 @@ class Leases:
         blocks: dict[int, list[str]] = {}
         for place, name in enumerate(self._names):
             blocks.setdefault((int(name) if name.isdecimal() else place) // width, []).append(name)
-        return [names for names in blocks.values() if len(names) >= needed] or [self._names]
+        return [names for names in blocks.values() if len(names) >= needed]
 
     def _take_among(self, names: Sequence[str], needed: int) -> bool:
         for name in names:
@@ -119,7 +119,9 @@ class Leases:
     def _check_enough_can_be_freed(self, needed: int) -> None:
         longest = time.monotonic() - self._target.start_timeout
         stuck = [name for name, since in self._marked_since.items() if since < longest]
-        if len(self._names) - len(stuck) < needed:
+        if not self._blocks(needed):
+            raise TooSmallError(f"too few devices: no block of the target's has {needed} visible")
+        if all(len({*names} - {*stuck}) < needed for names in self._blocks(needed)):
             raise TooSmallError(
                 f"too few devices: {self._target.device_type} {', '.join(stuck)} is still held"
                 " by a rank that could not be killed"

@@ -59,10 +59,7 @@ class RankProcesses:
         """Whether every rank carries the command out. If not, they are good only for `kill`."""
         for rank in range(self.size):
             self.send(rank, command)
-        try:
-            return all(answer and not answer.raised for answer in self.collect(timeout))
-        except WorldLostError:
-            return False
+        return all(answer and not answer.raised for answer in self.collect(timeout))
 
     def take_new_groups(self) -> int:
         """How many groups have been made since the last time."""

@@ -133,16 +133,22 @@ class Supervisor:
             self._leases.release()
 
     def _warmed_up(self, size: int) -> RankProcesses:
-        """If it fails again after a pause, the backend is at fault, and the cells will show how."""
+        """If it raises again after a pause, the backend is at fault, and the cells show how."""
         for _ in range(2):
             rank_group = self.ensure_started(size)
-            with self._timing():
-                self._is_warm = rank_group.obeys(WarmUp(), self.target.seconds_to_connect)
+            try:
+                with self._timing():
+                    self._is_warm = rank_group.obeys(WarmUp(), self.target.seconds_to_connect)
+            except WorldLostError as loss:
+                self.kill()
+                self._can_warm_up = False
+                raise WorldLostError(loss.outcome, "world.start", f"at warm-up, {loss}") from None
             if self._is_warm:
                 rank_group.connections.add(None)  # the world's own group
                 return rank_group
             self.kill()
             self._is_slow_to_release = True
+            self._startup += Startup(retries=1)
         self._can_warm_up = False
         return self.ensure_started(size)
 

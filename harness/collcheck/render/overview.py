@@ -95,9 +95,10 @@ class TargetOverview:
         """Nothing for a run that did not count it."""
         if self.startup is None:
             return ""
-        worlds, groups, seconds = astuple(self.startup)
+        worlds, groups, seconds, retries = astuple(self.startup)
         made = f"{counted(worlds, 'world')} and {counted(groups, 'group')}"
-        return f"{made}, {seconds:,.1f} s of start-up"
+        again = f"; {counted(retries, 'failure')} tried again in a new world" if retries else ""
+        return f"{made}, {seconds:,.1f} s of start-up{again}"
 
     @cached_property
     def not_run(self) -> list[tuple[str, int]]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from collcheck.results.axes import in_order, listing
 from collcheck.results.model import Blocker, Capability, Result, Status
 from collcheck.results.support import CallSupport
@@ -13,6 +15,7 @@ from collcheck.spec.traits import TRAITS, phrase_of
 from collcheck.targets.target import Target
 
 _SAYING = {"wrong": "wrong", "error": "raises", "hang": "hangs", "crash": "crashes"}
+_WORLD_RULES = ("world.start", "world.teardown")
 
 
 def capabilities_by_target(
@@ -29,8 +32,26 @@ def capabilities_by_target(
 
 def _capabilities(results: Sequence[Result]) -> dict[str, Capability]:
     support = CallSupport(results)
-    programs = [result for result in results if result.dtype is None]
-    return {name: _capability(name, use, programs, support) for name, use in CAPABILITIES.items()}
+    programs = [_without_world_rules(result) for result in results if result.dtype is None]
+    found = {name: _capability(name, use, programs, support) for name, use in CAPABILITIES.items()}
+    # A world that fails to start or to end does so in whichever cell is running.
+    of_worlds = [
+        Blocker(breach.outcome, cell=result.id, reason=f"{breach.rule}: {breach.outcome}")
+        for result in results
+        for breach in result.breaches
+        if breach.rule in _WORLD_RULES
+    ]
+    if of_worlds:
+        core = found["core"]
+        found["core"] = Capability("defective", [of_worlds[0], *core.blocked_by], core.caveats)
+    return found
+
+
+def _without_world_rules(result: Result) -> Result:
+    own = [breach for breach in result.breaches if breach.rule not in _WORLD_RULES]
+    if len(own) == len(result.breaches):
+        return result
+    return replace(result, breaches=own, outcome=worst([b.outcome for b in own] or ["not_run"]))
 
 
 def _capability(name: str, use: Use, programs: list[Result], support: CallSupport) -> Capability:
@@ -42,10 +63,13 @@ def _capability(name: str, use: Use, programs: list[Result], support: CallSuppor
     failing = [_call_blocker(need, support.outcome(need)) for need in needs]
     failing += [_cell_blocker(cell) for cell in cells if cell not in unusual]
     failing = [blocker for blocker in failing if blocker.outcome in FAILURES]
+    passed = [cell for cell in plain if cell.ranks > 1 and cell.outcome == "pass"]
+    has_run = all(_matching(each, passed) for each in patterns.alternatives(use.plain))
     refused = [_cell_blocker(cell) for cell in plain if _true_outcome(cell) == "unsupported"]
-    has_run = any(cell.ranks > 1 and cell.outcome == "pass" for cell in plain)
+    if has_run:  # a refusal in a world of another size is then a caveat
+        refused = []
     # Another torch or device may make other calls, so a workload that ran has all that it needs.
-    if name == "core" or refused or not has_run:
+    if name == "core" or not has_run:
         lacking = [need for need in essential if support.outcome(need) == "unsupported"]
         refused = [_call_blocker(need, "unsupported") for need in lacking] or refused
 
@@ -133,7 +157,8 @@ def _cell_caveats(cells: Sequence[Result], blockers: Sequence[Blocker]) -> Itera
     named = {_without_size(blocker.cell) for blocker in blockers if blocker.cell}
     outcomes: dict[str, list[Outcome]] = {}
     for cell in cells:
-        outcomes.setdefault(_without_size(cell.id), []).append(_true_outcome(cell))
-    for outcome, saying in {**_SAYING, "unsupported": "refused"}.items():
+        if not cell.cut_short:
+            outcomes.setdefault(_without_size(cell.id), []).append(_true_outcome(cell))
+    for outcome, saying in {**_SAYING, "unsupported": "refused", "not_run": "not run"}.items():
         if ids := [i for i, each in outcomes.items() if worst(each) == outcome and i not in named]:
             yield f"{saying} in {', '.join(ids)}"

@@ -46,7 +46,9 @@ class CallSupport:
         return [
             tally
             for tally, _ in self._evidence.get(need[:3], ())
-            if tally.trait not in (PLAIN, need.form) and _is_defect(tally)
+            if tally.trait not in (PLAIN, need.form)
+            and tally.outcome in FAILURES
+            and not tally.refused
         ]
 
     def has_gaps(self, needs: Iterable[Need]) -> bool:
@@ -79,7 +81,7 @@ def _outcome(evidence: Sequence[_Evidence]) -> Outcome:
 
 
 def _is_defect(tally: Tally) -> bool:
-    return tally.outcome in FAILURES and not tally.refused
+    return tally.outcome in FAILURES and not tally.is_refusal
 
 
 def _barrier_tally(result: Result) -> Tally:

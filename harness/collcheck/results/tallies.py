@@ -30,7 +30,9 @@ class Tally(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_refusal(self) -> bool:
-        return self.refused or self.outcome == "unsupported"
+        """Whether the calls were refused, cleanly or not."""
+        is_unclean = self.rule in ("refusal.clean", "refusal.recovers")
+        return self.refused or is_unclean or self.outcome == "unsupported"
 
 
 def tally_of(case: Case, suite: str, outcome: Outcome, breaches: Sequence[Breach] = ()) -> Tally:
