@@ -145,7 +145,7 @@ def test_worlds_and_groups_keep_to_the_chips_limits(collcheck):
     assert refused.status == 2
     assert "no world of 3; its sizes are 1, 2, 4, 8" in refused.stderr
     env["ASCEND_RT_VISIBLE_DEVICES"] = "2,3,4,5,6,7"
-    cells = selecting("groups/{contiguous,without_rank_0}/all_reduce")
+    cells = selecting("groups/contiguous/broadcast", "groups/translation")
     run = collcheck.run(HCCL, "--tier=smoke", *cells, "-n0", env=env)
     assert [result["outcome"] for result in run.results.values()] == ["pass", "unsupported"]
 

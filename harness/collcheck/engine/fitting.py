@@ -30,7 +30,7 @@ class Fitter:
     def expressed(self, case: Case) -> Case | None:
         """The case as the target's interface can make it; None if it cannot."""
         if not self._target.communicator:
-            return case
+            return self._in_a_legal_group(case) if self._target.sizes else case
         if not self._is_varied:
             return case if case.collective in self._served and not obstacles(case) else None
         if case.collective not in self._served:
@@ -40,6 +40,12 @@ class Fitter:
             op = (case.op or "SUM") if COLLECTIVES[name].reduces else None
             case = replace(case, collective=name, op=op)
         return replace(case, **obstacles(case))
+
+    def _in_a_legal_group(self, case: Case) -> Case:
+        if case.group is None or case.values:
+            return case
+        group = self._target.legal_sizes.nearest_group(case.group, self._cell.ranks)
+        return replace(case, group=group, root=case.root % len(group))
 
     def declared(self, case: Case) -> Case | None:
         """The case at the nearest size that the target takes, and lossy if the target says so."""

@@ -16,6 +16,7 @@ from collcheck.results.model import Report
 _WIDTH = 120
 _ROWS = 5  # of one list, shared among the targets
 _ROWS_BESIDE_FAILURES = 2
+_CORE_ROWS = 3  # the capabilities have said what is broken
 _DIFFERENCE_ROWS = 8
 _EVIDENCE_LINES = 10
 _FINDINGS_OF_A_REASON = 3
@@ -110,6 +111,7 @@ def _notice(notice: Notice) -> Iterator[str]:
     if notice.kind in ("unrecognized", "errors"):
         rows = [_wrapped(line, _INDENT) for (line,) in rows]
     most = _MESSAGE_ROWS if notice.kind in ("unrecognized", "waivers") else _ROWS
+    most = _CORE_ROWS if notice.kind == "core" else most
     yield from _section(title, rows, most) if rows else ("", title)
     yield from _wrapped(f"  {notice.remedy}", 2)
 

@@ -34,3 +34,12 @@ class Sizes(msgspec.Struct, kw_only=True, omit_defaults=True):
             return False
         divides = "divisors" in self.groups and world_size % size == 0
         return divides or size in self.groups or not self.groups
+
+    def nearest_group(self, members: tuple[int, ...], world_size: int) -> tuple[int, ...]:
+        """The longest legal run of at least two of the members, or else all of them."""
+        runs = (
+            members[start : start + length]
+            for length in range(len(members), 1, -1)
+            for start in range(len(members) - length + 1)
+        )
+        return next((run for run in runs if self.allows_group(run, world_size)), members)
