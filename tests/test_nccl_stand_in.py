@@ -15,7 +15,7 @@ RIGHT = [
     "training/sync_batch_norm",
 ]
 DEFECTIVE = [
-    "movement/batch_isend_irecv/int16",
+    "movement/all_to_all/int16",
     "layouts/reduce_scatter_single/step/all/float32",
     "layouts/send/transposed/one_rank/float32",
     "special/inf/all_reduce/float8_e5m2/MAX",

@@ -47,7 +47,8 @@ class Recovery:
         canaries = [each for each in self._caller.canaries_after(own) if each not in failing]
         for canary, (plan, result, breaches) in self._caller.failures_among(canaries).items():
             breach = _not_recovered(raised, case, canary, self._caller.failure_of(plan, result))
-            if self._builder.known_reason(breach) is not None:
+            was_refused = not breaches and not isinstance(result, WorldLostError)
+            if not was_refused and self._builder.known_reason(breach) is not None:
                 self._add_harm(breach)  # confirming a known defect is not worth two worlds
             elif self._caller.failures_among([canary]):
                 failing.add(canary)

@@ -24,7 +24,7 @@ class Row(NamedTuple):
         """A workload is named only where no call explains its failure."""
         blocked_by = self.capability.blocked_by
         calls = [blocker for blocker in blocked_by if blocker.collective]
-        return [_described(group) for group in _grouped(calls or blocked_by)]
+        return [*dict.fromkeys(map(_described, _grouped(calls or blocked_by)))]
 
     @property
     def note(self) -> str:

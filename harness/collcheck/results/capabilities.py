@@ -112,7 +112,8 @@ def _call_blocker(need: Need, outcome: Outcome) -> Blocker:
 
 def _cell_blocker(cell: Result) -> Blocker:
     outcome = _true_outcome(cell)
-    reason = cell.message.partition("\n")[0] if outcome == "unsupported" else None
+    said = cell.message.partition("\n")[0].removeprefix("MissingApiError: ")
+    reason = said if outcome == "unsupported" else None
     return Blocker(outcome, cell=cell.id, reason=reason)
 
 
