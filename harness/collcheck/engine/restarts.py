@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.oracle.case_plan import CasePlan
-from collcheck.oracle.exceptions import is_device_fault
+from collcheck.oracle.exceptions import is_device_fault, lacks_the_method
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import COLLECTIVES
@@ -62,6 +62,8 @@ def _refused_alike(plan: CasePlan, refusers: Mapping[int, RankResult]) -> bool:
     if may_be_pending and any(record.under_way for record in refusers.values()):
         return False
     callers = {rank for rank in plan.members if plan.steps[rank].invocations}
+    if all(r.raised and lacks_the_method(r.raised) for r in refusers.values()):
+        return callers <= set(refusers)  # as for send on one rank, and recv on another
     # Ranks that give different reasons may have got different distances into the call.
     reasons = {_NUMBERS.sub("", r.raised.summary) for r in refusers.values() if r.raised}
     return callers <= set(refusers) and len(reasons) == 1
