@@ -112,6 +112,7 @@ class CaseRunner:
                     refused.clear()
                 elif found.raised and self.recovery.has_seen_harm_of(plan.case):
                     results.close()  # a canary would only show that again, perhaps by hanging
+                    self._budget.note_harmful_refusal(plan.case)
                     refusals.pop(plan.case.collective, None)
                     is_damaged = True
                 if breaches and self._is_cut_off_by(breaches):
