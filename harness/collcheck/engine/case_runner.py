@@ -196,6 +196,8 @@ class CaseRunner:
             breaches += device_ended(found, case)
             if found.outcome == "unsupported" and not breaches and not self._supervisor.is_live:
                 self._known.note_costly(plan, found)
+            elif found.outcome == "error" and not self._supervisor.is_live:
+                self._budget.note_costly_error(breaches[-1])
         if found.outcome == "unsupported":
             self._builder.note_refusal(found)
             if not breaches:

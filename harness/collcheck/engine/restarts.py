@@ -8,18 +8,23 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.oracle.case_plan import CasePlan
 from collcheck.oracle.exceptions import is_device_fault, lacks_the_method
 from collcheck.ranks.supervisor import Supervisor
+from collcheck.spec.canaries import canary_of
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.modes import mode_of
+from collcheck.spec.outcomes import Breach
 from collcheck.spec.records import RankResult, RemoteError
 
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _RESTARTS = 2
 _HARMFUL = "refusing the same kind of call had broken the group"
+_RAISED = "the same known defect had twice raised in a way that forced a restart"
 _LOST = "the same call had twice shown a known hang or crash"
 
 
@@ -83,12 +88,13 @@ def after_function(supervisor: Supervisor, size: int, raised: Mapping[int, Remot
 
 
 class LossBudget:
-    """Limits the worlds that one known hang or crash costs a cell."""
+    """Limits the worlds that one known defect costs a cell."""
 
     def __init__(self, builder: ResultBuilder) -> None:
         self._builder = builder
         self._losses: Counter[Case] = Counter()  # in a row
         self._harmful: set[Hashable] = set()
+        self._errors: dict[str | None, list[Breach]] = {}  # by known defect
 
     def note_return(self, case: Case) -> None:
         if self._losses:
@@ -96,6 +102,12 @@ class LossBudget:
 
     def note_loss(self, case: Case) -> None:
         self._losses[self._key(case)] += 1
+
+    def note_costly_error(self, breach: Breach) -> None:
+        """Only a known defect of an unusual trait counts, so that no other call is left out."""
+        case, known = breach.case, self._builder.known_reason
+        if case and known(breach) and not known(replace(breach, case=canary_of(case.collective))):
+            self._errors.setdefault(known(breach), []).append(breach)
 
     def note_harmful_refusal(self, case: Case) -> None:
         self._harmful.add(case.kind)
@@ -106,10 +118,19 @@ class LossBudget:
             reason = _LOST
         elif self._harmful and case.kind in self._harmful:
             reason = _HARMFUL
+        elif self._errors and self._would_repeat_an_error(case):
+            reason = _RAISED
         else:
             return True
         self._builder.leave_untried(1, reason)
         return False
+
+    def _would_repeat_an_error(self, case: Case) -> bool:
+        return any(
+            len(seen) >= _RESTARTS
+            and self._builder.known_reason(replace(seen[0], case=case)) == why
+            for why, seen in self._errors.items()
+        )
 
     def _key(self, case: Case) -> Case:
         """Another size or root may be wrong where this one hangs, unless the target says not."""
