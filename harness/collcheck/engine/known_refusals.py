@@ -126,7 +126,7 @@ def _kind(plan: CasePlan) -> Hashable:
 
 
 def _trial_case(case: Case, side: str) -> Case:
-    """Uneven shares and coalescing blocks have code of their own, which may check less."""
+    """Uneven shares, and the calls that torch collects in a block, have code of their own."""
     layout = case.layout
     return Case(
         case.collective,
@@ -134,7 +134,7 @@ def _trial_case(case: Case, side: str) -> Case:
         case.op and "SUM",
         LAYOUTS[layout].shapes[1],
         form="uneven" if FORMS[case.form].is_uneven else "plain",
-        mode=case.mode if mode_of(case.mode).block else "sync",
+        mode=case.mode if mode_of(case.mode).block and not _has_a_root(case) else "sync",
         layout=layout,
         side=side,  # type: ignore[arg-type]
     )
