@@ -36,7 +36,7 @@ def settings_of(methods, tier="standard", ranks=(1, 3), **keys):
     ("source", "words"),
     [
         ("import absent_library", "cannot import mine: ModuleNotFoundError: No module named"),
-        ("class D: pass", "mine has no 'C'; did you mean 'D'?"),
+        ("class D: pass", "mine has no 'C'; choose from D"),
         ("def C(context): pass", "is a function, and not a class"),
         (INIT, "C has no collective; give it one of all_reduce, "),
         (INIT + " def allreduce(self, tensor, op): pass", "rename allreduce to all_reduce"),

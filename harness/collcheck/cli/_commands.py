@@ -40,8 +40,9 @@ def _as_usage_errors() -> Iterator[None]:
     except click.NoSuchOption as error:
         params = error.ctx.command.get_params(error.ctx) if error.ctx else []
         flags = [flag for param in params for flag in param.opts if flag.startswith("-")]
-        name = error.option_name
-        raise UsageError(f"unknown option {name!r}; {suggestion(name, flags)}") from None
+        name, command = error.option_name, error.ctx.command_path if error.ctx else "collcheck"
+        hint = f"{suggestion(name, flags)} (see `{command} --help`)"
+        raise UsageError(f"unknown option {name!r}; {hint}") from None
     except click.ClickException as error:
         raise UsageError(error.format_message()) from None
     except (KeyboardInterrupt, BrokenPipeError) as error:

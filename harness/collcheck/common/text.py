@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 MAX_FILE_BYTES = 16 << 20
+_MOST_TYPOS = 4
+_MOST_CHOICES_SHOWN = 20
 # Controls, what XML forbids, and the marks that would reorder the text around them.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -23,9 +25,28 @@ def printable(text: str) -> str:
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:
-    by_folded = {choice.casefold(): choice for choice in valid}
-    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0)
-    return f"did you mean {by_folded[nearest[0]]!r}?" if nearest else "none is valid here"
+    """The valid word that was probably meant. If none is close, the valid words, if few."""
+    choices = list(dict.fromkeys(valid))
+    by_folded = {choice.casefold().lstrip("-"): choice for choice in choices}
+    typed = word.casefold().strip().lstrip("-")
+    for near in difflib.get_close_matches(typed, by_folded, n=5, cutoff=0.5):
+        if _is_typo(typed, near) or _is_part(typed, near) or _is_part(near, typed):
+            return f"did you mean {by_folded[near]!r}?"
+    if 0 < len(choices) <= _MOST_CHOICES_SHOWN:
+        return f"choose from {', '.join(choices)}"
+    return "nothing has a similar name"
+
+
+def _is_typo(typed: str, meant: str) -> bool:
+    """About one letter in four may be wrong, missing or out of place."""
+    blocks = difflib.SequenceMatcher(None, typed, meant).get_matching_blocks()
+    shared, length = sum(block.size for block in blocks), max(len(typed), len(meant))
+    return shared > 1 and length - shared <= min(max(length // 4, 1), _MOST_TYPOS)
+
+
+def _is_part(part: str, whole: str) -> bool:
+    """As `timeout` is of `start_timeout`, and `out` of `output`."""
+    return len(part) >= 3 and re.search(f"(^|[-_/]){re.escape(part)}", whole) is not None
 
 
 def choose(word: str, valid: Iterable[str] | Mapping[str, str], what: str, place: str) -> str:
