@@ -2,6 +2,9 @@
 
 import pytest
 
+from collcheck.common.text import suggestion
+from collcheck.targets.target import Target
+
 
 @pytest.mark.parametrize(
     ("arguments", "said"),
@@ -20,6 +23,8 @@ import pytest
         (["run", "--select", "reductions/all_reduce/flaot32"], "did you mean 'float32'"),
         (["list", "--select", "*/SUMM/*"], "did you mean 'SUM'"),
         (["list", "--select", "*/ranks=7"], "--ranks"),
+        (["list", "--select", "float16"], "did you mean '*/float16'"),
+        (["run", "--tier", "nightly"], "'nightly'; choose from smoke, standard, full"),
     ],
 )
 def test_one_line_names_the_cause(collcheck, arguments, said):
@@ -34,6 +39,35 @@ def test_one_line_names_the_cause(collcheck, arguments, said):
 def test_other_spellings_select_the_same_cell(collcheck, pattern):
     listed = collcheck("list", "--ranks=2", "--select", pattern).stdout.split()
     assert listed == ["reductions/all_reduce/float16/SUM/ranks=2"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("tolerance", None),
+        ("module", None),
+        ("lancher", "launcher"),
+        ("devcie", "device"),
+        ("pythonpath", "python_path"),
+        ("timeout", "start_timeout"),
+    ],
+)
+def test_only_a_close_word_is_suggested(typed, meant):
+    expected = f"did you mean {meant!r}?" if meant else "nothing has a similar name"
+    assert suggestion(typed, Target.__struct_fields__) == expected
+
+
+def test_a_collective_selects_its_cells_in_every_suite(collcheck):
+    def listed(*options):
+        return sorted(collcheck("list", "--tier=smoke", *options).stdout.split())
+
+    every = listed()
+    own = [cell for cell in every if "/all_reduce/" in cell]
+    # `groups` is also a later word of some ids, and still means only the suite.
+    assert any("/groups/" in cell for cell in every)
+    expected = [cell for cell in every if cell in own or cell.startswith("groups/")]
+    assert len({cell.partition("/")[0] for cell in own}) > 5
+    assert listed("--select=all_reduce", "--select=groups") == expected
 
 
 def test_an_earlier_run_is_replaced_only_when_asked(collcheck):

@@ -29,7 +29,7 @@ def grid_of(check: object) -> Grid | None:
 
 def cells_of(check: Check, settings: Settings, target: str) -> Iterator[Cell]:
     """The check's cells that the settings ask for."""
-    select = settings.select
+    select = [*map(patterns.from_selection, settings.select)]
     for cell in _unselected(check, settings, target):
         if not select or any(patterns.matches(pattern, cell.id) for pattern in select):
             yield cell
@@ -53,7 +53,7 @@ def check_selection(settings: Settings) -> None:
         return
     ids = {c.id for t in settings.ranks for k in checks() for c in _unselected(k, settings, t)}
     for pattern in settings.select:
-        if not any(patterns.matches(pattern, cell_id) for cell_id in ids):
+        if not any(patterns.matches(patterns.from_selection(pattern), each) for each in ids):
             raise UsageError(f"--select: {pattern!r} matches no cell; {_hint(pattern, ids)}")
 
 
@@ -82,4 +82,7 @@ def _hint(pattern: str, ids: set[str]) -> str:
             if word.startswith("ranks="):
                 return f"this run has no {word}; see --ranks"
             return f"no id has the word {word!r}; {suggestion(word, words)}"
-    return f"`collcheck list` shows this tier's cells; {suggestion(pattern, ids)}"
+    from_start = pattern.strip().strip("/")
+    if any(patterns.matches(f"*/{from_start}", cell_id) for cell_id in ids):
+        return f"a pattern matches from the start of an id; did you mean {'*/' + from_start!r}?"
+    return f"{suggestion(pattern, ids)} (`collcheck list` shows the cells of this tier)"

@@ -15,7 +15,7 @@ from collcheck.results.changes import ABSENT, Change, Column, Comparison, Sectio
 from collcheck.results.fixes import is_fixed_by_refusing
 from collcheck.results.snapshot import CellStatus, Snapshot, load_snapshots
 from collcheck.spec.outcomes import FAILURES
-from collcheck.spec.patterns import matches
+from collcheck.spec.patterns import from_selection, matches
 
 _REGRESSED, _LOST, _DROPPED = "Regressions", "Support lost", "No longer run"
 _FIXED, _GAINED, _MOVED = "Fixes", "Support gained", "Failing in another way"
@@ -44,7 +44,7 @@ def selected(runs: Sequence[Sequence[Column]], patterns: Sequence[str]) -> list[
     cells = {cell for run in runs for column in run for cell in column.snapshot.standings}
     kept: set[str] = set()
     for pattern in patterns:
-        found = {cell for cell in cells if cell == pattern or matches(pattern, cell)}
+        found = {c for c in cells if c == pattern or matches(from_selection(pattern), c)}
         if not found:
             raise UsageError(f"--select: {pattern!r} matches no cell of these runs")
         kept |= found

@@ -13,6 +13,11 @@ _SPELLINGS = {
     spelling.casefold(): word.casefold()
     for spelling, word in (DTYPE_SPELLINGS | OP_SPELLINGS | COLLECTIVE_SPELLINGS).items()
 }
+_COLLECTIVES = {
+    *COLLECTIVE_SPELLINGS,
+    *("all_gather_object", "broadcast_object_list", "gather_object"),
+    *("scatter_object_list", "send_object_list"),
+}
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 
 
@@ -41,3 +46,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def matches(pattern: str, cell_id: str) -> bool:
     """Whether the pattern matches the id, or its first words. `*` crosses slashes."""
     return _compiled(pattern).match(cell_id) is not None
+
+
+@cache
+def from_selection(typed: str) -> str:
+    """The pattern that --select means. One that starts with a collective is for every suite."""
+    first_words = {glob.partition("/")[0] for glob in alternatives(typed)}
+    return f"*/{typed.strip().strip('/')}" if first_words <= _COLLECTIVES else typed
