@@ -77,6 +77,41 @@ def test_doctor_outlives_an_import_that_aborts(collcheck):
     assert "ended the process (Aborted): no driver" in doctor.stdout
 
 
+RAISES = "def load():\n    raise OSError('no runtime')\n"
+THREADS = 'extends = "gloo"\nlauncher = "threads"\noptions.start = "%s:start"'
+
+
+def test_doctor_shows_the_traceback_of_an_import_or_a_launcher(collcheck):
+    files = {
+        "on_import.py": f"{RAISES}load()",
+        "on_call.py": f"{RAISES}def start(size, serve):\n    load()",
+        "probe.toml": 'communicator = "on_import:Mine"',
+        "rank.toml": 'backend = "gloo"\nimports = "on_import"',
+        "server.toml": THREADS % "on_import",
+        "launcher.toml": THREADS % "on_call",
+    }
+    for name, text in files.items():
+        (collcheck.folder / name).write_text(text)
+    doctor = collcheck("doctor", *(name for name in files if name.endswith(".toml")))
+    assert doctor.status == 2
+    assert doctor.stdout.count("line 2, in load\n        raise OSError('no runtime')") == 4
+    assert "importlib" not in doctor.stdout
+
+
+def test_ranks_can_be_threads_that_a_module_beside_the_target_starts(collcheck):
+    (folder := collcheck.folder / "backend").mkdir()
+    (folder / "threaded.toml").write_text(THREADS % "mine")
+    (folder / "mine.py").write_text(
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "def start(size, serve):\n"
+        "    with ThreadPoolExecutor(size) as pool:\n"
+        "        list(pool.map(serve, range(size)))"
+    )
+    cell = "reductions/all_reduce/int32/SUM/ranks=3"
+    run = collcheck.run("--target=backend/threaded.toml", f"--select={cell}")
+    assert (run.status, run.results[cell]["outcome"]) == (0, "pass")
+
+
 @needs_stand_in
 def test_doctor_shows_devices_versions_and_the_caveat(collcheck):
     doctor = collcheck("doctor", "hccl", env=npu_host(collcheck.folder, STAND_IN_DEVICES="5"))

@@ -69,3 +69,4 @@ def _lines(found: Readiness) -> Iterator[str]:
         "to do": found.remedy,
     }
     yield from (f"  {label:9} {text}" for label, text in rows.items() if text)
+    yield from (f"    {line}".rstrip() for line in found.traceback.splitlines())

@@ -9,8 +9,7 @@ from collcheck.common.text import UsageError
 from collcheck.engine.catalogue import planned
 from collcheck.engine.combinations import Lists, combinations
 from collcheck.ranks.capacity import parallel_worlds
-from collcheck.ranks.launcher import UnavailableError
-from collcheck.ranks.probing import probe, with_remedy
+from collcheck.ranks.probing import ProbeError, probe, with_remedy
 from collcheck.results.settings import Settings
 from collcheck.spec.tiers import TIERS, Tier
 from collcheck.targets.load import load_target
@@ -80,9 +79,10 @@ def _count_devices(targets: Sequence[Target], must_run: bool) -> None:
             # For other targets, the probe would have nothing to find.
             if target.imports or target.communicator or target.leasing != "none":
                 target.devices = probe(target)
-        except UnavailableError as error:
+        except ProbeError as error:
             if must_run:
-                problem = with_remedy(error, target)
+                hint = " (`collcheck doctor` shows the traceback)" if error.traceback else ""
+                problem = with_remedy(f"{error}{hint}", target)
                 raise UsageError(f"target {target.name} is unavailable: {problem}") from None
 
 
@@ -93,7 +93,7 @@ def _default(env: Lists) -> tuple[list[Target], str]:
         targets = combinations(target, env)
         try:
             targets[0].devices = probe(targets[0])
-        except UnavailableError as error:
+        except ProbeError as error:
             problems.append(f"{file} is present, but {target.name} is unavailable: {error}")
         else:
             return targets, f"the default, since {file} is present"

@@ -92,11 +92,11 @@ class Launcher:
         log = Log(self._logs / "server.log", Secrets(*self._target.secret_tables))
         return ForkServer(command, os.environ | self._environment, log)
 
-    def preload(self, module: str) -> bool:
+    def preload(self, module: str, python_path: Sequence[str] = ()) -> bool:
         """Import a module in the server, for all later worlds. False if there is nothing to do."""
         if module in self._loaded or not forks_ranks(self._target):
             return False
-        if error := self._ask(Preload(module)).error:
+        if error := self._ask(Preload(module, [*python_path])).error:
             raise UnavailableError(error)
         self._loaded.add(module)
         return True
@@ -170,8 +170,11 @@ class Launcher:
         process = Process([*range(size)], str(self._logs / f"ranks={size}" / "all.log"), variables)
         if self._target.launcher == "threads":
             if ":" not in options.get("start", ""):
-                raise UnavailableError('launcher = "threads" needs options.start = MODULE:FUNCTION')
-            self.preload(options["start"].partition(":")[0])
+                raise UnavailableError(
+                    'launcher = "threads" needs options.start = "MODULE:FUNCTION". That function'
+                    " takes (size, serve), and calls serve(rank) in one thread for each rank"
+                )
+            self.preload(options["start"].partition(":")[0], self._target.python_path)
             process.assignment = assignment
             return process
         script = folder / "collcheck_rank.py"

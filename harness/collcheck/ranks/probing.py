@@ -22,10 +22,17 @@ from collcheck.worker.probe import ProbeResult
 _IMPORT_TIME = 45  # on top of the target's own allowance, which starts with torch loaded
 _PROBLEM_WIDTH = 300
 _OUTPUT_KEPT = 1 << 16
+_LINES_KEPT = 60
+
+
+class ProbeError(UnavailableError):
+    def __init__(self, problem: str, traceback: str) -> None:
+        super().__init__(problem)
+        self.traceback = traceback
 
 
 def probe(target: Target) -> int | None:
-    """The number of devices; None if the target leases none. Raises UnavailableError.
+    """The number of devices; None if the target leases none. Raises ProbeError.
 
     The target also learns the name of its devices, and the methods of its communicator.
     """
@@ -35,8 +42,8 @@ def probe(target: Target) -> int | None:
     except OSError as error:
         finding = ProbeResult(f"the machine cannot probe it: {outside_cause(error) or error}")
     if finding.problem:
-        problem = Secrets(*target.secret_tables).withhold(finding.problem)
-        raise UnavailableError(one_line(problem))
+        withhold = Secrets(*target.secret_tables).withhold
+        raise ProbeError(one_line(withhold(finding.problem)), withhold(finding.traceback))
     target.device_name, target.methods = finding.device_name, finding.methods
     return finding.devices
 
@@ -92,5 +99,6 @@ def _ask(target: Target, folder: Path) -> ProbeResult:
     with suppress(FileNotFoundError, msgspec.DecodeError):
         return msgspec.json.decode(answer.read_bytes(), type=ProbeResult)
     ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    last_line = (errors or output).rpartition("\n")[2]
-    return ProbeResult(f"loading it ended the process ({ending}): {last_line}".removesuffix(": "))
+    *earlier, last = (errors or output).split("\n")[-_LINES_KEPT:]
+    problem = f"loading it ended the process ({ending}): {last}".removesuffix(": ")
+    return ProbeResult(problem, traceback="\n".join([*earlier, last]) if earlier else "")

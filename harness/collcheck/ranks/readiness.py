@@ -1,5 +1,7 @@
 """Whether a target can run on this host, found out by starting a world of it."""
 
+import re
+import textwrap
 from pathlib import Path
 
 import msgspec
@@ -8,11 +10,16 @@ from collcheck.common.withholding import Secrets
 from collcheck.ranks.launcher import TooSmallError, UnavailableError
 from collcheck.ranks.leases import Leases
 from collcheck.ranks.postmortem import WorldLostError
-from collcheck.ranks.probing import one_line, probe
+from collcheck.ranks.probing import ProbeError, one_line, probe
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.targets.target import Target
 
 _CASE_TIMEOUT = 30
+_HEADING = "Traceback (most recent call last):"
+_HIDDEN_FRAME = re.compile(
+    r'^  File "(<frozen |<string>|.*/(importlib|runpy|collcheck/ranks/server)[./]).*\n(    .*\n)*',
+    re.MULTILINE,
+)
 
 
 class Readiness(msgspec.Struct):
@@ -21,6 +28,7 @@ class Readiness(msgspec.Struct):
     caveat: str = ""
     ready: bool = False
     problem: str = ""
+    traceback: str = ""  # of the problem, or the last output of a process that died
     remedy: str = ""
     devices: int | None = None
     busy: int = 0  # of the devices, leased by other runs
@@ -42,8 +50,20 @@ def readiness_of(target: Target, logs: Path) -> Readiness:
         found.ready = True
     except (UnavailableError, TooSmallError, WorldLostError) as error:
         found.problem, found.remedy = one_line(secrets.withhold(str(error))), target.remedy
+        found.traceback = secrets.withhold(_traceback_of(error, logs)).strip("\n")
     found.environment = {key: secrets.withhold(text) for key, text in found.environment.items()}
     return found
+
+
+def _traceback_of(error: Exception, logs: Path) -> str:
+    """A rank sends its traceback. A launcher or the fork server leaves it in a log."""
+    if isinstance(error, ProbeError):
+        return error.traceback
+    text = textwrap.dedent(str(error).partition("\n")[2])
+    if not text or (isinstance(error, WorldLostError) and error.outcome == "crash"):
+        outputs = (log.read_text(errors="replace") for log in sorted(logs.rglob("*.log")))
+        text = next((each[each.index(_HEADING) :] for each in outputs if _HEADING in each), text)
+    return _HIDDEN_FRAME.sub("", text)
 
 
 def _environment(target: Target, logs: Path) -> dict[str, str]:

@@ -17,6 +17,7 @@ class Process(msgspec.Struct):
 
 class Preload(msgspec.Struct, tag=True):
     module: str
+    python_path: list[str] = []  # more folders to look in
 
 
 class Launch(msgspec.Struct, tag=True):

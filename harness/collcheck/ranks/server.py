@@ -44,6 +44,7 @@ def serve(channel: Channel[Request]) -> Process | None:
             request, state = channel.receive(), State()
             try:
                 if isinstance(request, Preload):
+                    sys.path += [each for each in request.python_path if each not in sys.path]
                     state.error = _preload(request.module)
                 elif isinstance(request, Launch):
                     worlds += 1

@@ -3,6 +3,7 @@
 import os
 import pkgutil
 import threading
+from contextlib import nullcontext
 from functools import partial
 
 import msgspec
@@ -18,7 +19,16 @@ _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "RANK", "LOC
 def serve_threads(assignment: Assignment) -> None:
     """Hand over to the target's own function, which calls back once for each rank."""
     start = pkgutil.resolve_name(assignment.target.options["start"])
-    start(assignment.size, partial(_serve_as, assignment, os.getpid()))
+    start(assignment.size, partial(_serve_started, assignment, os.getpid()))
+
+
+def _serve_started(assignment: Assignment, starter_pid: int, rank: int) -> None:
+    """Ranks that share the starter's process each need a default process group of their own."""
+    from collcheck.worker.adapters.thread_worlds import own_world
+
+    is_shared = assignment.size > 1 and os.getpid() == starter_pid
+    with own_world() if is_shared else nullcontext():
+        _serve_as(assignment, starter_pid, rank)
 
 
 def serve_launched(file: str) -> None:

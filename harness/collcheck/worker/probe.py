@@ -5,6 +5,7 @@ import importlib.util
 import os
 import pkgutil
 import sys
+import traceback
 from pathlib import Path
 
 import msgspec
@@ -12,12 +13,15 @@ import msgspec
 from collcheck.targets.target import Target
 from collcheck.worker.communicator_class import UnusableClassError, checked_methods, load_class
 
+_HIDDEN = (str(Path(__file__).parent), importlib.__file__, "<frozen")
+
 
 class ProbeResult(msgspec.Struct):
     problem: str = ""
     devices: int | None = None  # None for a target that leases none
     device_name: str = ""
     methods: list[str] | None = None  # of a communicator
+    traceback: str = ""  # of the problem, or the last output of a process that died
 
 
 def examine(target: Target) -> ProbeResult:
@@ -33,7 +37,7 @@ def examine(target: Target) -> ProbeResult:
     try:
         methods = checked_methods(load_class(target.communicator)) if target.communicator else None
     except UnusableClassError as error:
-        return ProbeResult(str(error).encode(errors="backslashreplace").decode())
+        return _failure(str(error), error.__context__)
     found = ProbeResult() if target.leasing == "none" else _count_devices(target)
     found.methods = methods
     return found
@@ -53,6 +57,19 @@ def _count_devices(target: Target) -> ProbeResult:
     return ProbeResult(f"torch {torch.__version__} sees no {target.device_type} device")
 
 
+def _failure(problem: str, error: BaseException | None) -> ProbeResult:
+    texts = problem, _traceback_of(error) if error else ""
+    problem, shown = (text.encode(errors="backslashreplace").decode() for text in texts)
+    return ProbeResult(problem, traceback=shown)
+
+
+def _traceback_of(error: BaseException) -> str:
+    """Without collcheck's frames. Empty if that leaves no place in a file to show."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [each for each in report.stack if not each.filename.startswith(_HIDDEN)]
+    return "".join(report.format()) if report.stack or isinstance(error, SyntaxError) else ""
+
+
 def _root_cause(error: BaseException) -> str:
     """torch wraps a vendor's failure to load in one of its own, which says less."""
     while error.__cause__:
@@ -65,6 +82,6 @@ if __name__ == "__main__":
     try:
         finding = examine(msgspec.json.decode(question.read_bytes(), type=Target))
     except Exception as error:
-        finding = ProbeResult(_root_cause(error).encode(errors="backslashreplace").decode())
+        finding = _failure(_root_cause(error), error)
     answer.write_bytes(msgspec.json.encode(finding))
     os._exit(0)  # unloading a vendor's runtime can be slow, or hang
