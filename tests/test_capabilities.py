@@ -157,6 +157,6 @@ def test_the_example_in_cpp(collcheck):
     assert {name for name in found if found[name] == "works"} == {"objects", "ddp", "zero"}
     assert {found[name] for name in ("core", "fsdp2", "dtensor", "pipeline", "moe")} == {"missing"}
     assert {r["rule"] for r in run.report["results"] if not r["known"]} == {None, "refusal.core"}
-    page = (ROOT / "docs/capabilities.md").read_text()
+    page = (ROOT / "docs/qualifying.md").read_text()
     for start in ("Implemented: ", "  Backend::"):
         assert next(line for line in run.stdout.splitlines() if line.startswith(start)) in page
