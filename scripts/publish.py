@@ -7,7 +7,6 @@ a script already keeps it. Read each new script's header: where a cell has two d
 can end at the other one.
 """
 
-import re
 import shutil
 import subprocess
 import sys
@@ -21,22 +20,18 @@ COLLCHECK = [sys.executable, "-m", "collcheck"]
 MIXED_SUITES = ("crossings", "exploration", "pairs", "state")  # a cell may hold several defects
 
 
-def script_name(reason):
-    return "_".join(re.findall(r"[a-z0-9_]+", reason.casefold())[:8]) + ".py"
-
-
 def complexity(result):
     """A rarer dtype may have a defect of its own, at which shrinking would then end."""
     return result.suite in MIXED_SUITES, len(result.breaches), result.dtype != "float32"
 
 
 def plainest_failures(report):
-    """For each known defect, the cell that shows it best, and the rule that it breaks there."""
+    """By known defect's id: the cell that shows it best, and the rule that it breaks there."""
     found = {}
     for result in sorted(report.results, key=complexity):
         for breach in result.breaches:
-            found.setdefault(breach.known, (result, breach.rule))
-    found.pop(None, None)
+            found.setdefault(breach.known_id, (result, breach.rule))
+    found.pop("", None)
     return found
 
 
@@ -45,8 +40,8 @@ def publish(run, name):
     REPORTS.mkdir(exist_ok=True)
     subprocess.run([*COLLCHECK, "snapshot", run, "--out", REPORTS / f"{name}.toml"], check=True)
     shutil.copy(run / SUMMARY, REPORTS / f"{name}.md")
-    for reason, (result, rule) in plainest_failures(report).items():
-        script = REPORTS / result.target / script_name(reason)
+    for defect_id, (result, rule) in plainest_failures(report).items():
+        script = REPORTS / result.target / f"{defect_id}.py"
         if not script.exists():
             script.parent.mkdir(exist_ok=True)
             options = ["--target", result.target, "--tier", report.run.settings.tier]

@@ -61,6 +61,8 @@ def test_the_next_run_fails_on_what_is_new_and_only_on_that(collcheck):
         cell("float64"): ["reduction.bound"],
         cell("{float64,int8}"): ["reduction.exact"],
     }
+    name = "reductions-all_reduce-wrong"
+    assert [defect.id for defect in defects] == [name, f"{name}-2"]
     assert {(defect.ticket, defect.expires.year) for defect in defects} == {("T-7", 2999)}
     assert load_target("mine.toml").behaviours == {"integer_overflow": "wraps"}
     faults = {"FAULTS": FAULTY["FAULTS"] + " wrong:float32 refuses:uint8"}
@@ -72,6 +74,12 @@ def test_the_next_run_fails_on_what_is_new_and_only_on_that(collcheck):
         cell("uint8", "MAX"): "refusal.declared",
     }
     assert results[cell("float64")]["known"]
+
+
+def test_entries_with_one_reason_share_an_id():
+    baseline("faulty", "--reason=Sums are lost.")
+    first, second = load_target("mine.toml").known_defects
+    assert first.id == second.id != ""
 
 
 def test_a_second_time_changes_nothing():

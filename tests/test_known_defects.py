@@ -1,10 +1,14 @@
 """A known defect waives what it lists and no more, and is reported once it is stale."""
 
 import pytest
-from stored_runs import CELLS, FAULTY, TARGET, cell
+from stored_runs import CELLS, FAULTY, TARGET, assert_refused, cell, command
+
+from collcheck.targets.load import load_target
+from collcheck.targets.registry import builtin_targets
 
 STATUS = {
-    "seen": 'cells = "reductions/all_reduce/float64/SUM"\nexpires = 2999-01-01\nticket = "T-1"',
+    "seen": 'cells = "reductions/all_reduce/float64/SUM"\nexpires = 2999-01-01\nticket = "T-1"'
+    '\nid = "lost-sums"',
     "expired": 'dtypes = "int8"\nexpires = 2020-01-01',
     "passes": 'cells = "reductions/all_reduce/float32/SUM"',
     "matches_nothing": 'cells = "reductions/all_reduce/flaot32"',
@@ -34,6 +38,35 @@ def test_each_entry_in_force_has_its_status(run):
     found = {waiver["reason"]: waiver["status"] for waiver in run.report["waivers"]}
     assert found == {reason: reason.split()[0] for reason in list(STATUS)[:-1]}
     assert (run.report["waivers"][0]["ticket"], run.report["waivers"][0]["cells"]) == ("T-1", 1)
+
+
+def test_an_id_is_stored_and_shown(run):
+    assert [waiver["id"] for waiver in run.report["waivers"][:2]] == ["lost-sums", ""]
+    assert run.results[cell("float64")]["breaches"][0]["known_id"] == "lost-sums"
+    assert "[lost-sums] seen" in run.stdout
+    for name in ("report.html", "summary.md", "junit.xml"):
+        assert "lost-sums" in (run.folder / name).read_text()
+
+
+@pytest.mark.parametrize(
+    ("defect_id", "words"),
+    [
+        ("../up", "known_defects[0]: id: '../up' is not of the form"),
+        ("x" * 41, "at most 40"),
+        ("Bool-Sum", "two known defects have the id 'Bool-Sum'"),  # gloo's own
+        ("torch-empty-block", "two known defects have the id"),
+    ],
+)
+def test_an_id_is_a_short_file_name_for_one_defect(tmp_path, defect_id, words):
+    entry = f'id = "{defect_id}"\nreason = "Mine."\noutcome = "wrong"'
+    (tmp_path / "mine.toml").write_text(f'extends = "gloo"\n[[known_defects]]\n{entry}')
+    assert_refused(command("list", f"--target={tmp_path}/mine.toml"), words)
+
+
+def test_every_built_in_defect_has_an_id():
+    defects = [defect for name in builtin_targets() for defect in load_target(name).defects]
+    assert defects
+    assert [defect.reason for defect in defects if not defect.id] == []
 
 
 def test_stale_entries_are_reported_and_do_not_fail(run):

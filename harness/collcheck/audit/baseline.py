@@ -1,5 +1,7 @@
 """What a target should declare, in the light of a run."""
 
+import itertools
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,6 +24,7 @@ from collcheck.targets.target import Target
 
 # These promise nothing, and a run may by chance see their opposite.
 _NO_PROMISE = (MIXED, "varies", "dependent", "changed", "waits")
+_SUBJECT_LENGTH = 28  # leaves room in an id for the outcome and a number
 
 
 class Baseline(Review):
@@ -36,8 +39,11 @@ class Baseline(Review):
         usual = required(self._settings, self._target, sizes=TIERS["full"].ranks)
         return {*usual, *self._every_cell, *(result.id for result in self.results)}
 
-    def new_defects(self) -> Iterator[dict[str, Any]]:
+    def new_defects(self, reason: str | None) -> Iterator[dict[str, Any]]:
         """An entry for each outcome and set of cells, with the rules that those cells break so."""
+        # Entries that are given one reason are one defect, and share its id.
+        shared_id = next((d.id for d in self._declared.defects if d.reason == reason), "")
+        taken = {defect.id.casefold() for defect in self._declared.defects}
         failing: dict[tuple[str, str], dict[str, Breach]] = defaultdict(dict)
         defects = [d for d in self._declared.defects if d.applies_to(self.environment)]
         for result in self.results:
@@ -52,8 +58,14 @@ class Baseline(Review):
             alike.items(), key=lambda a: -OUTCOMES.index(a[1][0].outcome)
         ):
             evidence = printable(examples[0].cause or examples[0].message.partition("\n")[0])
+            unexplained = textwrap.shorten(f"{UNEXPLAINED}. In {min(ids)}: {evidence}", 200)
+            defect_id = shared_id or _free_id(min(ids), outcome, taken)
+            taken.add(defect_id)
+            if reason:
+                shared_id = defect_id
             yield {
-                "reason": textwrap.shorten(f"{UNEXPLAINED}. In {min(ids)}: {evidence}", 200),
+                "id": defect_id,
+                "reason": reason or unexplained,
                 "cells": describe(ids, self._ids),
                 "outcome": outcome,
                 "rule": [example.rule for example in examples],
@@ -95,3 +107,12 @@ class Baseline(Review):
     def _every_cell(self) -> dict[str, Cell]:
         sizes = {*TIERS["full"].ranks, *self._settings.ranks[self._target]}
         return required(self._settings, self._target, "full", sizes) | self.cells
+
+
+def _free_id(cell_id: str, outcome: str, taken: set[str]) -> str:
+    """Such as `reductions-all_reduce-wrong`, with a number if that is taken."""
+    words = [word for word in cell_id.casefold().split("/")[:2] if "=" not in word]
+    subject = re.sub(r"[^a-z0-9_]+", "-", "-".join(words))[:_SUBJECT_LENGTH]
+    plain = f"{subject.strip('-_')}-{outcome}"
+    numbered = (f"{plain}-{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([plain], numbered) if each not in taken)

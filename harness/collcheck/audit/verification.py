@@ -52,7 +52,7 @@ def caveats(overview: Overview) -> Iterator[str]:
     yield from (f"{cells} cells were not covered: {why}" for why, cells in skipped.most_common())
     if waived := sum(result.known for result in report.results):
         yield f"{waived} cells failed, and the target lists them as known defects"
-    yield from (f"a known defect {w.staleness}: {w.reason}" for w in report.stale_waivers)
+    yield from (f"a known defect {w.staleness}: {w.label}" for w in report.stale_waivers)
     if report.run.resumed:
         yield f"the run was resumed at {', '.join(report.run.resumed)}"
     for each in overview.targets:
@@ -78,9 +78,9 @@ def _caveats_of(target: TargetOverview) -> Iterator[str]:
         if notice.remedy:
             yield f"  {notice.remedy}"
     for waiver in target.doubtful:
-        yield f"{target.name}: a known defect was not seen, but {waiver.doubt}: {waiver.reason}"
-    for reason, findings in target.known_by_reason.items():
-        yield f"{target.name}: known defect: {reason}"
+        yield f"{target.name}: a known defect was not seen, but {waiver.doubt}: {waiver.label}"
+    for findings in target.known_by_reason.values():
+        yield f"{target.name}: known defect: {findings[0].known_label}"
         for finding in findings:
             cells, rules = counted(len(finding.cells), "cell"), ", ".join(finding.rules)
             yield f"  {cells}: {finding.outcome}, {rules}: {finding.title}"

@@ -97,16 +97,16 @@ def _revise(file: TargetFile, baseline: Baseline, declared: Target) -> Iterator[
         if why := _STALE.get(status := baseline.status(defect)):
             is_explained = defect.ticket or defect.link or not defect.is_unexplained
             file.retire(index, f"Retired, as it {why}:" if is_explained else None)
-            yield f"retired, as it {why}: {defect.reason}"
+            yield f"retired, as it {why}: {defect.label}"
         elif status == "seen" and (cells := baseline.narrowed_cells(defect)):
             file.set_cells(index, cells)
-            yield f"narrowed, as some of its cells now pass: {defect.reason}"
+            yield f"narrowed, as some of its cells now pass: {defect.label}"
 
 
 def _kept(baseline: Baseline, declared: Target) -> Iterator[str]:
     for defect in declared.known_defects:
         if defect.applies_to(baseline.environment) and (why := DOUBTS.get(baseline.status(defect))):
-            yield f"kept, as {why}: {defect.reason}"
+            yield f"kept, as {why}: {defect.label}"
 
 
 def _add(
@@ -124,10 +124,10 @@ def _add(
             file.add_refusals(refusals, _PROPOSED)
             yield from (f"proposed in `refusals`, for review: {pattern}" for pattern in refusals)
             yield f"Delete the proposals that are bugs, and remove {UNREVIEWED} from the others."
-    for entry in baseline.new_defects():
+    for entry in baseline.new_defects(notes.get("reason")):
         file.append("known_defects", entry | notes)
         rules, patterns = ", ".join(entry["rule"]), counted(len(entry["cells"]), "pattern")
-        yield f"listed as known, {entry['outcome']} under {rules}: {patterns}"
+        yield f"listed as known, {entry['outcome']} under {rules}: {patterns} [{entry['id']}]"
 
 
 def _chosen(report: Report, word: str | None, is_file: bool) -> Target:

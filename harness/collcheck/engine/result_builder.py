@@ -62,7 +62,7 @@ class ResultBuilder:
         """Count one case, which passed if it broke no rule. Known breaches get their reasons."""
         outcome = worst(breach.outcome for breach in breaches) if breaches else "pass"
         self.counts[outcome] += 1
-        breaches = [replace(breach, known=self.known_reason(breach)) for breach in breaches]
+        breaches = [self._marked(breach) for breach in breaches]
         self._tally(case or (breaches[0].case if breaches else None), outcome, breaches)
         has_news = False
         for breach in breaches:
@@ -165,9 +165,18 @@ class ResultBuilder:
         )
 
     def known_reason(self, breach: Breach) -> str | None:
+        defect = self._known_defect(breach)
+        return defect.reason if defect else None
+
+    def _marked(self, breach: Breach) -> Breach:
+        if defect := self._known_defect(breach):
+            return replace(breach, known=defect.reason, known_id=defect.id)
+        return replace(breach, known=None, known_id="")
+
+    def _known_defect(self, breach: Breach) -> KnownDefect | None:
         for defect in self._defects:
             if defect.waives(self.cell, breach) and defect.applies_to(self.environment):
-                return defect.reason
+                return defect
         return None
 
 

@@ -169,6 +169,7 @@ class Review:
         return Waiver(
             target=self._target,
             entry=entry,
+            id=defect.id,
             reason=defect.reason,
             link=defect.link,
             ticket=defect.ticket,

@@ -26,7 +26,7 @@ def _suite(overview: Overview, target: TargetOverview) -> Element:
             cases.append(_error(target, name, "incomplete", row.text, row.details))
     for waiver in target.stale if overview.settings.strict else ():
         name = f"known defect {waiver.entry + 1} is up to date"
-        cases.append(_error(target, name, "stale", f"{waiver.staleness}: {waiver.reason}"))
+        cases.append(_error(target, name, "stale", f"{waiver.staleness}: {waiver.label}"))
     for owner, capability, status in overview.report.unmet(overview.settings.require):
         if owner == target.name:
             note = target.uses.rows[capability].note

@@ -75,12 +75,12 @@ def _target(overview: Overview, target: TargetOverview) -> Iterator[str]:
         listed = target.waiver_of(finding)
         see = [listed.ticket, listed.link] if listed else ["", ""]
         failed = [finding.outcome, ", ".join(finding.rules), finding.title]
-        known.append([len(finding.cells), *failed, finding.known, *see])
+        known.append([len(finding.cells), *failed, finding.known_label, *see])
     heads = ["Cells", "Outcome", "Rules", "What failed", "Listed as", "Ticket", "Link"]
     yield from _section("### Known defects", heads, known)
-    stale = [[waiver.staleness, waiver.reason] for waiver in target.stale]
+    stale = [[waiver.staleness, waiver.label] for waiver in target.stale]
     yield from _section("### Known defects that are out of date", ["Why", "Defect"], stale)
-    doubtful = [[waiver.doubt, waiver.reason] for waiver in target.doubtful]
+    doubtful = [[waiver.doubt, waiver.label] for waiver in target.doubtful]
     title = "### Known defects that were not seen, and not shown fixed"
     yield from _section(title, ["Why", "Defect"], doubtful)
 

@@ -35,10 +35,10 @@ def summary(report: Report, folder: Path) -> str:
         lines += measurement_lines([r for r in report.results if r.target == target.name])
         lines += _known_defects(target, rows)
         stale = [
-            [f"  {waiver.staleness}: {' '.join(waiver.reason.split())}"] for waiver in target.stale
+            [f"  {waiver.staleness}: {' '.join(waiver.label.split())}"] for waiver in target.stale
         ]
         lines += _section("Known defects that are out of date:", stale, min(rows, _ROWS))
-        doubtful = [[f"  {w.doubt}: {' '.join(w.reason.split())}"] for w in target.doubtful]
+        doubtful = [[f"  {w.doubt}: {' '.join(w.label.split())}"] for w in target.doubtful]
         lines += _section("Known defects that were not seen, and not shown fixed:", doubtful, _ROWS)
         gaps = [_row(cells, reason) for reason, cells in target.not_run]
         lines += _section("Not covered:", gaps, min(rows, _ROWS))
@@ -86,14 +86,14 @@ def _known_defects(target: TargetOverview, rows: int) -> Iterator[str]:
     by_reason = target.known_by_reason
     most_findings = max(rows // max(len(by_reason), 1), min(rows, _FINDINGS_OF_A_REASON))
     entries = []
-    for reason, findings in by_reason.items():
+    for findings in by_reason.values():
         cells = {cell for finding in findings for cell in finding.cells}
         shown = [_known(finding, is_alone=len(findings) == 1) for finding in findings]
         if len(shown) > most_findings:
             left = f"(and {len(shown) - most_findings} more in the report)"
             last = _clipped(shown[most_findings - 1], _WIDTH - len(left) - 1)
             shown[most_findings - 1 :] = [f"{last} {left}"]
-        entries.append([*_row(len(cells), reason), *shown])
+        entries.append([*_row(len(cells), findings[0].known_label), *shown])
     return _section("Known defects, seen again:", entries, rows)
 
 

@@ -64,7 +64,7 @@ def show_breach(
         "cause": breach.cause,
         "source": breach.source,
         "retry": breach.recurrence,
-        "known": breach.known,
+        "known": breach.known_label,
         "again": settings and repro_command(result, settings),
     }
     lines += [f"{label:11}{note}" for label, note in notes.items() if note]

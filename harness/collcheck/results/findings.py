@@ -56,6 +56,10 @@ class Finding:
         return self.example[1].known
 
     @property
+    def known_label(self) -> str:
+        return self.example[1].known_label or ""
+
+    @property
     def rules(self) -> list[str]:
         return list(dict.fromkeys(breach.rule for _, breach in self.failures))
 

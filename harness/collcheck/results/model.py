@@ -12,7 +12,7 @@ from collcheck.results.measurements import Loss, Pair, Point, Soak
 from collcheck.results.settings import Settings
 from collcheck.results.tallies import Tally
 from collcheck.spec.cells import Cell
-from collcheck.spec.outcomes import FAILURES, Breach, Outcome, worst
+from collcheck.spec.outcomes import FAILURES, Breach, Outcome, defect_label, worst
 from collcheck.spec.startup import Startup
 
 SCHEMA = 1
@@ -96,12 +96,17 @@ class Waiver(msgspec.Struct, kw_only=True):
 
     target: str
     entry: int  # its index among the target's known defects, which torch's follow
+    id: str = ""
     reason: str
     link: str = ""
     ticket: str = ""
     expires: datetime.date | None = None
     status: WaiverStatus
     cells: int  # in which it was seen
+
+    @property
+    def label(self) -> str:
+        return defect_label(self.id, self.reason)
 
     @property
     def staleness(self) -> str | None:

@@ -43,6 +43,11 @@ def worst_first(breaches: Iterable["Breach"]) -> list["Breach"]:
     return sorted(breaches, key=lambda b: (-OUTCOMES.index(b.outcome), b.known is not None))
 
 
+def defect_label(defect_id: str, reason: str) -> str:
+    """How a known defect is shown."""
+    return f"[{defect_id}] {reason}" if defect_id else reason
+
+
 class Breach(msgspec.Struct, frozen=True, omit_defaults=True):
     """One rule broken in one way, with the evidence of the first case that showed it."""
 
@@ -59,3 +64,8 @@ class Breach(msgspec.Struct, frozen=True, omit_defaults=True):
     recurrence: str | None = None  # REPEATABLE, DEPENDENT or INTERMITTENT; None if not tried again
     unwritten: bool = False  # all that is wrong has the case's layout, and is as it was before
     refused: bool = False  # the call was cleanly refused, where that is not allowed
+    known_id: str = ""  # the known defect's id, if it has one
+
+    @property
+    def known_label(self) -> str | None:
+        return self.known and defect_label(self.known_id, self.known)

@@ -18,7 +18,7 @@ from collcheck.spec.dtypes import DTYPES
 from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.modes import mode_of
 from collcheck.spec.ops import meaning
-from collcheck.spec.outcomes import Breach
+from collcheck.spec.outcomes import Breach, defect_label
 from collcheck.spec.sampling import main_size
 
 # How `baseline` marks what people have yet to review: a reason, and a pattern in `refusals`.
@@ -120,6 +120,7 @@ class Support(Scope, kw_only=True):
 
 
 class KnownDefect(Scope, kw_only=True):
+    id: str = ""  # a short name; entries that have the same reason are one defect, and may share it
     outcome: list[str]
     rule: list[str] = []
     reason: str
@@ -134,6 +135,10 @@ class KnownDefect(Scope, kw_only=True):
             and (not self.rule or breach.rule in self.rule)
             and self.covers(cell, breach.case)
         )
+
+    @property
+    def label(self) -> str:
+        return defect_label(self.id, self.reason)
 
     @property
     def is_unexplained(self) -> bool:

@@ -27,6 +27,7 @@ def load_target(name_or_path: str) -> Target:
     target = _load(path, name, ())
     target.source = name_or_path
     target.torch_defects = [] if target.communicator else torch_defects()
+    _check_defect_ids(target, path)
     if path.parent != BUILTIN and target.name.casefold() in builtin_targets():
         _keep_off_builtin_name(target, path)
     return target
@@ -76,6 +77,18 @@ def _load(path: Path, name: str, children: tuple[str, ...]) -> Target:
         for sizes in target.tensor_sizes:
             sizes.collectives = by_method(sizes.collectives)
     return target
+
+
+def _check_defect_ids(target: Target, path: Path) -> None:
+    """An id names a script, and some file systems ignore the case of a name."""
+    reasons: dict[str, str] = {}
+    for defect in target.defects:
+        first = reasons.setdefault(defect.id.casefold(), defect.reason)
+        if defect.id and first != defect.reason:
+            raise UsageError(
+                f"{path}: two known defects have the id {defect.id!r}; give one of them another:"
+                f" {first!r} and {defect.reason!r}"
+            )
 
 
 def _check_tensor_sizes(sizes: TensorSizes, target: Target, place: str) -> None:

@@ -61,6 +61,10 @@ _SHAPES = {
     "communicator": (r"[\w.]+:[\w.]+", "'my_module:MyCommunicator'"),
     "imports": (r"\w+(\.\w+)*", "'my_package.my_module'"),
     "env_prefixes": (r"[A-Za-z_]\w+\*?", "'MYBACKEND_'"),
+    "id": (
+        r"([A-Za-z0-9][A-Za-z0-9_-]{0,39})?",
+        "'strides-ignored': at most 40 letters, digits, hyphens and underscores",
+    ),
     "visibility": (r"\w+", "'MYDEV_VISIBLE_DEVICES'"),
 }
 _TOML_TYPES = {"str": "text", "int": "a whole number", "float": "a number", "object": "a table"}
