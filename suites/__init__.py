@@ -1,6 +1,6 @@
 """The specification: what a backend must do. No file here names a backend.
 
-test_*.py    the checks, in a file for each first word of a cell id
+test_*.py    the checks, in one file for each suite (the first word of a cell id)
              test_movement.py and test_reductions.py say what each collective must do
 helpers/     the generators of lengths, sequences and combinations, and named sets of calls
 sampling.py  which cells each tier has, and how many cases they get

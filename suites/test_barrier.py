@@ -1,4 +1,8 @@
-"""Barriers, tested by cause and not by duration: one rank is held back, and no other may leave."""
+"""Barriers. One rank is held back, and no other rank may leave. No check depends on a duration.
+
+barrier             No rank returns before every rank has called it.
+monitored_barrier   As barrier. After its timeout, rank 0 raises and names the missing ranks.
+"""
 
 import os
 import re
@@ -28,7 +32,7 @@ def enter_unless(rank: int, absent: int) -> None:
     mode=["sync", "async", "poll"],
 )
 def test_no_rank_leaves_before_the_last_has_entered(world: CellWorld, cell: Cell) -> None:
-    """An asynchronous barrier gives a handle, which is done only once all have entered."""
+    """No rank leaves the barrier, and no handle completes, before the last rank has entered."""
     if cell.budget.is_first_call:
         world.restart()  # programs often begin with a barrier, before any tensor has named a device
     check_barrier(world, cell["collective"], cell["mode"])
@@ -59,7 +63,7 @@ def enter_again_and_again(rank: int, size: int, turns: range) -> list[tuple[floa
 
 @cells("barrier/long", min_ranks=2, collective=["barrier"])
 def test_repeated_barriers_block(world: CellWorld, cell: Cell) -> None:
-    """All return, and on the clock of one host no rank leaves before another has entered."""
+    """In hundreds of barriers, no rank leaves before another rank on its host has entered."""
     world.run_or_stop(enter, "barrier", "sync")
     clocks = world.run_or_stop(clock_of)
     for first in range(0, cell.budget.calls, _TURNS_PER_DEADLINE):

@@ -1,4 +1,4 @@
-"""A numerical fingerprint: which of the legal results the backend gives."""
+"""Choices that torch leaves open. Each cell reports which legal result the backend gives."""
 
 from typing import Any
 
@@ -52,7 +52,10 @@ def order_sensitive(cell: Cell, repeats: int) -> Array:
 
 @cells("behaviours/accumulation", min_ranks=3, dtype=WIDE_FLOATS)
 def test_the_precision_of_partial_sums(world: CellWorld, cell: Cell) -> None:
-    """2^p + 1 + 1 keeps both ones in every order only if partial sums are wider."""
+    """Whether partial sums use a wider type.
+
+    With p bits of precision, only a wider type gives the exact 2^p + 1 + 1 in every order.
+    """
     inputs = order_sensitive(cell, 50)
     found = reduced(world, cell, "SUM", inputs, "rounding")
     choice = "wider" if (found == inputs.max() + 2).all() else "same_type"
@@ -63,7 +66,7 @@ def test_the_precision_of_partial_sums(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/rounding", min_ranks=2, dtype=WIDE_FLOATS)
 def test_the_rounding_mode(world: CellWorld, cell: Cell) -> None:
-    """Sums round to nearest, unless the target declares that it truncates."""
+    """How sums are rounded. It must be to nearest, unless the target declares truncation."""
     large = 2.0 ** (DTYPES[cell["dtype"]].precision + 1)  # the next value is 4 above it
     signs = np.repeat([1, -1], 4)
     found = reduced(
@@ -77,7 +80,7 @@ def test_the_rounding_mode(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/repeatability", min_ranks=3, dtype=["bfloat16", "float32"])
 def test_whether_a_call_repeats_its_bits(world: CellWorld, cell: Cell) -> None:
-    """The same inputs may be summed in another order each time."""
+    """Whether the same call gives the same bits each time. The order of a sum may vary."""
     inputs = order_sensitive(cell, 3000)
     results = {reduced(world, cell, "SUM", inputs, "rounding").tobytes() for _ in range(6)}
     choice = "repeatable" if len(results) == 1 else "varies"
@@ -88,7 +91,7 @@ def test_whether_a_call_repeats_its_bits(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/position", min_ranks=3, dtype=["bfloat16", "float32"])
 def test_whether_position_matters(world: CellWorld, cell: Cell) -> None:
-    """Ring algorithms sum each chunk in another order."""
+    """Whether a sum depends on its position. Ring algorithms sum each chunk in another order."""
     found = reduced(world, cell, "SUM", order_sensitive(cell, 20000), "rounding").reshape(-1, 3)
     choice = "independent" if (found == found[0]).all() else "dependent"
     world.report_behaviour(
@@ -98,7 +101,7 @@ def test_whether_position_matters(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/size", min_ranks=3, dtype=["bfloat16", "float32"])
 def test_whether_size_matters(world: CellWorld, cell: Cell) -> None:
-    """The algorithm, and so the order, may depend on the tensor's size."""
+    """Whether a sum depends on the tensor's size, which may select another algorithm."""
     inputs = [order_sensitive(cell, repeats) for repeats in (8, 100, 40000)]
     starts = {reduced(world, cell, "SUM", each, "rounding")[:24].tobytes() for each in inputs}
     choice = "independent" if len(starts) == 1 else "dependent"
@@ -113,7 +116,10 @@ def test_whether_size_matters(world: CellWorld, cell: Cell) -> None:
     dtype=["float32"],
 )
 def test_when_avg_divides(world: CellWorld, cell: Cell) -> None:
-    """Each column sums to 1 exactly; scaled first, its inputs round and the mean scatters."""
+    """Whether AVG divides the sum, or scales each input first.
+
+    The inputs are large and sum to exactly 1, so scaling them first gives a visible error.
+    """
     large = np.arange(100000.0, 100064.0)
     found = reduced(world, cell, "AVG", [large + 1, -large], "rounding")
     choice = "sums_first" if (found == np.float32(1 / cell.ranks)).all() else "scales_first"
@@ -122,7 +128,7 @@ def test_when_avg_divides(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/avg_overflow", min_ranks=2, dtype=["float16", "float32"])
 def test_avg_of_values_whose_sum_overflows(world: CellWorld, cell: Cell) -> None:
-    """The result is the mean, or else the sum's overflow."""
+    """Whether AVG gives the mean or overflows, when the sum is too large for the dtype."""
     dtype = DTYPES[cell["dtype"]]
     large = 2.0 ** (dtype.max_exponent - 1)
     inputs = np.full((cell.ranks, 8), large)
@@ -137,7 +143,7 @@ def test_avg_of_values_whose_sum_overflows(world: CellWorld, cell: Cell) -> None
 
 @cells("behaviours/integer_overflow", min_ranks=2, dtype=INTEGERS)
 def test_an_overflowing_sum(world: CellWorld, cell: Cell) -> None:
-    """An integer sum wraps or saturates, and in one way for a whole tensor."""
+    """Whether an integer sum wraps or saturates. It must do the same in the whole tensor."""
     dtype = DTYPES[cell["dtype"]]
     low, high = dtype.limits.min, dtype.limits.max
     choices = []
@@ -156,7 +162,7 @@ def test_an_overflowing_sum(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/integer_avg", min_ranks=2, dtype=["int32", "int64"])
 def test_an_integer_mean_that_is_no_integer(world: CellWorld, cell: Cell) -> None:
-    """The mean is rounded in one of the usual ways."""
+    """How AVG rounds a mean of integers."""
     n = cell.ranks
     inputs = np.array([[1, n - 1, -1, 1 - n, n - 1, 5 * n + 1], [0, 0, 0, 0, 1, 0]])
     mean = inputs.sum(axis=0) / n
@@ -172,7 +178,7 @@ def test_an_integer_mean_that_is_no_integer(world: CellWorld, cell: Cell) -> Non
 
 @cells("behaviours/nan_in_min_max", min_ranks=2, dtype=WIDE_FLOATS)
 def test_nan_under_min_and_max(world: CellWorld, cell: Cell) -> None:
-    """A NaN is propagated or ignored, on whichever rank it is."""
+    """Whether MIN and MAX propagate or ignore a NaN. Each rank in turn has the NaN."""
     inputs = np.tile(np.where(np.eye(cell.ranks), np.nan, 5), 11)
     found = np.concatenate([reduced(world, cell, op, inputs) for op in ("MIN", "MAX")])
     report(world, cell, found, {"propagates": np.nan, "ignores": 5})
@@ -180,7 +186,7 @@ def test_nan_under_min_and_max(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/subnormals", min_ranks=2, dtype=WIDE_FLOATS)
 def test_a_subnormal_sum(world: CellWorld, cell: Cell) -> None:
-    """It is exact, or flushed to zero."""
+    """Whether a subnormal sum is exact, or flushed to zero."""
     tiny = float(DTYPES[cell["dtype"]].limits.smallest_subnormal)
     found = reduced(world, cell, "SUM", np.full((2, 19), 3 * tiny))
     report(world, cell, found, {"kept": 6 * tiny, "flushed": 0})
@@ -188,7 +194,7 @@ def test_a_subnormal_sum(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/infinities", min_ranks=2, dtype=["float16", "float32"])
 def test_an_overflowing_float_sum(world: CellWorld, cell: Cell) -> None:
-    """It is infinite, unless the target declares that it saturates or truncates."""
+    """A float sum that overflows is infinite, unless the target saturates or truncates."""
     largest = float(DTYPES[cell["dtype"]].limits.max)
     found = reduced(world, cell, "SUM", np.full((2, 8), largest))
     declared = world.target.behaviours
@@ -200,7 +206,10 @@ def test_an_overflowing_float_sum(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/complex_parts", min_ranks=2, dtype=["complex64", "complex128"])
 def test_an_infinity_in_one_part_of_a_complex_sum(world: CellWorld, cell: Cell) -> None:
-    """Each rank in turn holds the infinity, since `a + b` treats its two operands differently."""
+    """Whether an infinite real part makes the imaginary part of a sum NaN.
+
+    Each rank in turn has the infinity, because `a + b` treats its two operands differently.
+    """
     inputs = np.full((cell.ranks, cell.ranks), 1 + 2j)
     np.fill_diagonal(inputs, complex(np.inf, 2))
     case = Case("all_reduce", cell["dtype"], "SUM", data="probe").with_inputs(inputs)
@@ -247,7 +256,7 @@ def test_whether_tags_pair_messages(world: CellWorld, cell: Cell) -> None:
 
 @cells("behaviours/reduce_others", min_ranks=2)
 def test_the_other_ranks_tensors_after_reduce(world: CellWorld, cell: Cell) -> None:
-    """A backend may use them as scratch space."""
+    """Whether `reduce` changes the tensors of the ranks that are not the root."""
     inputs = np.outer(np.arange(1, cell.ranks + 1), np.arange(1, 101))
     outputs = world.outputs(Case("reduce", op="SUM").with_inputs(inputs))
     changed = [
@@ -260,5 +269,5 @@ def test_the_other_ranks_tensors_after_reduce(world: CellWorld, cell: Cell) -> N
 
 @cells("behaviours/bad_arguments", min_ranks=2, of=BAD_ARGUMENTS)
 def test_arguments_that_do_not_fit_each_other(world: CellWorld, cell: Cell) -> None:
-    """Most backends raise, but torch does not promise it."""
+    """What happens when a call's arguments are invalid. torch does not promise an exception."""
     report_mistake(world, cell, "bad_arguments")

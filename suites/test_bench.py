@@ -1,4 +1,4 @@
-"""The bandwidth sweep, as cells, so that it runs wherever the checks do."""
+"""The measurements of `collcheck bench`. They are cells, so they run wherever the checks run."""
 
 from collcheck.testing import TRAFFIC, Cell, CellWorld, cells, sweep_sizes
 
@@ -7,7 +7,7 @@ from .workloads.links import check_and_time_links
 
 @cells("bench", option="sweep", collective=TRAFFIC)
 def test_latency_and_bandwidth(world: CellWorld, cell: Cell) -> None:
-    """Each size gives the right result before and after it is timed."""
+    """Times the collective at each size. The result must be right before and after the timing."""
     assert world.settings.sweep
     for point in sweep_sizes(world, cell, world.settings.sweep):
         world.measured.curve.append(point)
@@ -15,5 +15,5 @@ def test_latency_and_bandwidth(world: CellWorld, cell: Cell) -> None:
 
 @cells("bench/pairs", option="pairs", min_ranks=2)
 def test_every_pair(world: CellWorld, cell: Cell) -> None:
-    """Messages from each rank reach each other rank unchanged, before and after they are timed."""
+    """Times messages between every two ranks. They must arrive unchanged before and after it."""
     check_and_time_links(world, cell)

@@ -1,7 +1,6 @@
-"""Several calls as one: under torch's `_coalescing_manager`, and in `batch_isend_irecv`.
+"""Several calls made as one: under torch's `_coalescing_manager`, or in `batch_isend_irecv`.
 
-The manager is private, but FSDP and Megatron rely on it. A block is a way of calling: `coalesced`
-waits at its end, `coalesced_async` gives a handle, and `coalesced_device` also names the device.
+The manager is private, but FSDP and Megatron rely on it. A block is one `with` statement of it.
 """
 
 from collcheck.testing import MODES, Cell, CellWorld, Cycle, cells, collectives
@@ -17,7 +16,10 @@ CALLS = collectives(takes_async_op=True)
 
 @cells("coalescing", mode=BLOCKS, collective=CALLS)
 def test_each_call_of_a_block_has_its_own_result(world: CellWorld, cell: Cell) -> None:
-    """Blocks of one call, of mixed sizes and of many calls, in the world and in groups."""
+    """Each call of a block gets its own result, in the world and in sub-groups.
+
+    The blocks have one call, calls of mixed sizes, or 39 short calls.
+    """
     blocks = [[(5,)], [(3,), (1029,), (2, 3), (0,), (1,), (70001,)], [(n,) for n in range(1, 40)]]
     groups = [None, *(group_of(kind, cell.ranks) for kind in ("without_rank_0", "single"))]
     world.check_or_stop(cell.cases()[0])
@@ -29,14 +31,22 @@ def test_each_call_of_a_block_has_its_own_result(world: CellWorld, cell: Cell) -
 
 @cells("coalescing/mixed_dtypes", mode=BLOCKS, collective=CALLS)
 def test_a_block_of_mixed_dtypes(world: CellWorld, cell: Cell) -> None:
-    """No tensor is converted to another's dtype on the way. The block may be refused."""
+    """In a block of mixed dtypes, no tensor is converted. The backend may refuse the block."""
     for dtypes in (["float32", "int64"], ["uint8", "float16", "float64", "int32"]):
         world.check(sequence(cell, dtype=dtypes, shape=Cycle([(1,), (5,), (131,)]), root=0))
 
 
-@cells("coalescing/batch", min_ranks=2, collective=["batch_isend_irecv"], of=["mixed", "many"])
+@cells(
+    "coalescing/batch",
+    min_ranks=2,
+    collective=["batch_isend_irecv"],
+    of={
+        "mixed": "The messages have different dtypes and sizes.",
+        "many": "There are 300 short messages.",
+    },
+)
 def test_a_batch_of_messages(world: CellWorld, cell: Cell) -> None:
-    """Messages of several dtypes and sizes, or 300 short ones, arrive in their order."""
+    """The messages of one batch arrive intact and in order."""
     working_call(world, cell, None, form="ring")
     dtypes = ["float32"] * 300
     if cell["of"] == "mixed":
@@ -47,9 +57,17 @@ def test_a_batch_of_messages(world: CellWorld, cell: Cell) -> None:
         world.expect(not wrong, "movement.exact", message)
 
 
-@cells("coalescing/after", min_ranks=2, what=["empty_block", "exception", "refused_batch"])
+@cells(
+    "coalescing/after",
+    min_ranks=2,
+    what={
+        "empty_block": "The block has no call.",
+        "exception": "The caller raises an exception inside the block.",
+        "refused_batch": "The batch has strided tensors, which most backends refuse.",
+    },
+)
 def test_the_next_call_is_made(world: CellWorld, cell: Cell) -> None:
-    """The group does not go on collecting calls after a block or a batch that came to nothing."""
+    """After an empty or failed block or batch, the next call really runs."""
     world.restart_after_cell()
     for rank, (count, is_collecting) in world.each(count_after, cell["what"]):
         message = f"on rank {rank}, the next all_reduce of ones gave {count}, not {cell.ranks}"

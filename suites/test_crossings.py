@@ -1,6 +1,6 @@
 """Defects that need two traits at once, such as a strided tensor in an asynchronous call.
 
-These cells have the commonest values, one pair of axes each. `pairs` has all the values.
+These cells try only the most common values. The `pairs` suite tries all of them.
 """
 
 import itertools
@@ -20,7 +20,7 @@ from collcheck.testing import (
 )
 
 from .helpers.calls import ENTRY_POINTS, sync_and_async
-from .helpers.crossings import PAIRS, Trait, crossings
+from .helpers.crossings import PAIRS, TRAITS, Trait, crossings
 from .helpers.lengths import CHUNKS_AND_TAILS, lengths, longest
 from .helpers.subgroups import distinct_groups
 
@@ -49,9 +49,15 @@ def crossed(cell: Cell) -> Iterator[Case]:
         yield from cell.cases(**fields, root=turn % len(fields.get("group") or range(cell.ranks)))
 
 
-@cells("crossings", where=lambda cell: any(crossed(cell)), collective=ENTRY_POINTS, pair=PAIRS)
+@cells(
+    "crossings",
+    where=lambda cell: any(crossed(cell)),
+    collective=ENTRY_POINTS,
+    pair=PAIRS,
+    parts=TRAITS,
+)
 def test_two_traits_at_once(world: CellWorld, cell: Cell) -> None:
-    """The result is right whichever two traits a call has."""
+    """The result is right when a call has two traits, which the id joins with `+`."""
     world.check(crossed(cell))
 
 
@@ -119,8 +125,13 @@ def mixed_cases(cell: Cell) -> Iterator[Case]:
     min_ranks=2,
     where=lambda cell: cell["pair"] != "group+many" or cell.ranks > 2,
     collective=ENTRY_POINTS,
-    pair=["many", "group+many", "data+many", "layout+many"],
+    pair={
+        "many": "In the whole world, with contiguous tensors and ordinary values.",
+        "group+many": "In sub-groups.",
+        "data+many": "With special values.",
+        "layout+many": "With strided tensors.",
+    },
 )
 def test_many_traits_at_once(world: CellWorld, cell: Cell) -> None:
-    """Every trait that backends rarely refuse changes from case to case."""
+    """The result is right when dtype, op, size, mode and root all change from call to call."""
     world.check(mixed_cases(cell), may_refuse=True)

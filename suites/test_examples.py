@@ -1,6 +1,9 @@
-"""Worked examples with literal answers. Rank r of 2 holds base * (r + 1)."""
+"""Examples on two ranks, whose answers are written out and do not depend on the reference.
 
-from typing import Any
+Rank r has the input `base * (r + 1)`.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +18,18 @@ REDUCTIONS: dict[str, list[tuple[str, Any, Any]]] = {
     "MAX": [("float32", [1.0], [2.0])],
     "PRODUCT": [("int32", [1, 2], [2, 8])],
 }
-GATHERS: dict[str, tuple[str, Any, Any]] = {
-    "vector": ("int32", [1, 2], [[1, 2], [2, 4]]),
-    "scalar": ("float32", 1.0, [1.0, 2.0]),
+
+
+class Gather(NamedTuple):
+    description: str
+    dtype: str
+    base: Any
+    answer: Any
+
+
+GATHERS = {
+    "vector": Gather("The inputs have two elements.", "int32", [1, 2], [[1, 2], [2, 4]]),
+    "scalar": Gather("The inputs are 0-dim tensors.", "float32", 1.0, [1.0, 2.0]),
 }
 
 
@@ -31,7 +43,7 @@ def by_rank(base: Any) -> list[Any]:
 
 @cells("examples", where=has_two_ranks, collective=["all_reduce", "reduce"], op=REDUCTIONS)
 def test_reduction_gives_the_literal_answer(world: CellWorld, cell: Cell) -> None:
-    """These answers are written out, so they do not depend on the reference."""
+    """The reduction gives the written answer."""
     for dtype, base, answer in REDUCTIONS[cell["op"]]:
         for case in cell.cases(dtype=dtype, root=[0, 1]):
             outputs = world.outputs(case.with_inputs(by_rank(base)))
@@ -44,7 +56,7 @@ def test_reduction_gives_the_literal_answer(world: CellWorld, cell: Cell) -> Non
 @cells("examples", where=has_two_ranks, collective=["all_gather"], example=GATHERS)
 def test_all_gather_gives_the_literal_answer(world: CellWorld, cell: Cell) -> None:
     """Both ranks hold rank 0's input, and then rank 1's."""
-    dtype, base, answer = GATHERS[cell["example"]]
+    _, dtype, base, answer = GATHERS[cell["example"]]
     (case,) = cell.cases(dtype=dtype)
     for rank, tensors in enumerate(world.outputs(case.with_inputs(by_rank(base)))):
         found = [tensors["output0"].tolist(), tensors["output1"].tolist()]

@@ -1,4 +1,4 @@
-"""Sub-groups: only members take part, roots are named rightly, and groups can come and go."""
+"""Sub-groups: only members take part, the right rank is the root, and groups can be destroyed."""
 
 from collcheck.testing import (
     COLLECTIVES,
@@ -66,14 +66,14 @@ def test_a_collective_in_a_group(world: CellWorld, cell: Cell) -> None:
 
 @cells("groups/average", min_ranks=2, collective=REDUCING, op=["AVG"])
 def test_avg_divides_by_the_size_of_the_group(world: CellWorld, cell: Cell) -> None:
-    """The divisor is the number of members, and not the world's size."""
+    """AVG divides by the size of the group, and not by the size of the world."""
     groups = distinct_groups(cell.ranks)
     world.check(case for members in groups for case in from_every_root(cell, members))
 
 
 @cells("groups/alternating", min_ranks=3, collective=ENTRY_POINTS, op=[None, "SUM", "AVG"])
 def test_the_same_call_in_one_group_after_another(world: CellWorld, cell: Cell) -> None:
-    """What a backend keeps for a dtype and a shape must not outlive a change of group."""
+    """The same call is made in one group after another. Nothing cached for one affects the next."""
     groups = [group_of(kind, cell.ranks) for kind in ("without_rank_0", "contiguous")]
     world.check(sequence(cell, group=[None, *groups, None], root=0, shape=(24,)))
 
@@ -98,14 +98,14 @@ def test_roots_named_by_their_group_rank(world: CellWorld, cell: Cell) -> None:
 
 @cells("groups/reused", min_ranks=3, collective=ENTRY_POINTS)
 def test_one_tensor_call_after_call_in_a_group(world: CellWorld, cell: Cell) -> None:
-    """The same tensors get new values each time."""
+    """The same tensors are used for several calls in a sub-group, with new values each time."""
     members = group_of("without_rank_0", cell.ranks)
     world.check(sequence(cell, 3, group=members, root=0, reuse=True))
 
 
 @cells("groups/long", collective=ENTRY_POINTS)
 def test_a_thousand_calls_in_one_group(world: CellWorld, cell: Cell) -> None:
-    """One call in hundreds may go wrong on one rank only, or in sub-groups only: this has both."""
+    """Hundreds of calls in one group, to find rare errors that happen only in a `new_group`."""
     everyone, op = tuple(range(cell.ranks)), varied_ops(cell["collective"])
     # A root that only sends is never held up, so its data would always be there before it is due.
     late = COLLECTIVES[cell["collective"]].root_only_sends
@@ -115,15 +115,23 @@ def test_a_thousand_calls_in_one_group(world: CellWorld, cell: Cell) -> None:
 
 @cells("groups/forms", min_ranks=3, collective=COLLECTIVES, form=["uneven", "any_source", "fan_in"])
 def test_sizes_and_senders_in_a_group(world: CellWorld, cell: Cell) -> None:
-    """Splits go by group rank, and a receive from anyone returns the sender's global rank."""
+    """Splits are indexed by group rank, and a `recv` from any source returns a global rank."""
     world.check(from_every_root(cell, group_of("without_rank_0", cell.ranks), shape=(5,)))
 
 
-@cells("groups/together", min_ranks=2, kind=["disjoint", "overlapping"], collective=ENTRY_POINTS)
+@cells(
+    "groups/together",
+    min_ranks=2,
+    kind={
+        "disjoint": "One group has the even ranks, and one has the odd ranks.",
+        "overlapping": "The groups share ranks, and the whole world makes calls too.",
+    },
+    collective=ENTRY_POINTS,
+)
 def test_groups_at_work_at_the_same_time(world: CellWorld, cell: Cell) -> None:
-    """Each rank starts its calls in all its groups, and in the world, before it waits for any.
+    """Each rank starts calls in all its groups before it waits for any of them.
 
-    torch forbids that on some backends. Their targets say so, and overlapping groups take turns.
+    torch forbids this on some backends. If the target says so, overlapping groups take turns.
     """
     is_disjoint = cell["kind"] == "disjoint"
     groups = interleaved(cell.ranks) if is_disjoint else [*distinct_groups(cell.ranks), None]
@@ -145,7 +153,7 @@ def test_groups_at_work_at_the_same_time(world: CellWorld, cell: Cell) -> None:
 
 @cells("groups/first", min_ranks=3, collective=ENTRY_POINTS)
 def test_any_call_may_be_the_first(world: CellWorld, cell: Cell) -> None:
-    """Backends connect at the first call of a world or a group, which is mostly an all_reduce."""
+    """Any collective can be the first call of a world or a group, where many backends connect."""
     world.restart()
     groups = [None, group_of("without_rank_0", cell.ranks)]
     world.check(case for members in groups for case in cell.cases(group=members, root=1))
@@ -160,7 +168,7 @@ def make(rank: int, members: Members) -> None:
 
 @cells("groups/barrier", min_ranks=3, collective=["barrier"], mode=["sync", "async", "poll"])
 def test_a_barrier_waits_for_its_members_alone(world: CellWorld, cell: Cell) -> None:
-    """No member leaves before the last has entered, and no outsider is waited for."""
+    """A barrier in a sub-group waits for all its members, and for no other rank."""
     members = group_of("without_rank_0", cell.ranks)
     if cell.budget.is_first_call:
         world.restart()
@@ -172,13 +180,13 @@ def test_a_barrier_waits_for_its_members_alone(world: CellWorld, cell: Cell) -> 
 
 @cells("groups/translation")
 def test_ranks_translate_both_ways(world: CellWorld, cell: Cell) -> None:
-    """A group has the members that it was made with, and knows both ranks of each."""
+    """A group has the right members, and translates between group ranks and global ranks."""
     check_new_groups(world, [*distinct_groups(cell.ranks), tuple(range(cell.ranks))], False)
 
 
 @cells("groups/destroyed")
 def test_groups_made_and_destroyed_many_times(world: CellWorld, cell: Cell) -> None:
-    """A new group inherits nothing from a dead one, and the world outlives them all."""
+    """Groups are made and destroyed many times. New groups and the world still work."""
     kinds = [*distinct_groups(cell.ranks), tuple(range(cell.ranks))]
     long_call = cell.cases(collective="all_reduce", shape=(LONG,))
     world.restart_after_cell()
@@ -193,8 +201,16 @@ def test_groups_made_and_destroyed_many_times(world: CellWorld, cell: Cell) -> N
         world.shutdown()
 
 
-@cells("groups/made_by", min_ranks=2, maker=["new_subgroups", "split_group", "DeviceMesh"])
+@cells(
+    "groups/made_by",
+    min_ranks=2,
+    maker={
+        "new_subgroups": "`dist.new_subgroups`.",
+        "split_group": "`dist.split_group`.",
+        "DeviceMesh": "The rows and columns of a 2-D `init_device_mesh`.",
+    },
+)
 def test_other_ways_to_make_groups(world: CellWorld, cell: Cell) -> None:
-    """Their groups have the documented members, and reduce and broadcast among those alone."""
+    """Groups that are not made by `new_group` have the documented members, and work."""
     world.restart_after_cell()  # these groups would stay for the rest of the run
     check_maker(world, cell)

@@ -1,4 +1,4 @@
-"""Asynchronous calls: when a handle says that the work is done, it is."""
+"""Asynchronous calls. When a handle says that the work is done, the result must be there."""
 
 from collcheck.testing import (
     COLLECTIVES,
@@ -25,11 +25,7 @@ ALONE = [name for name, m in MODES.items() if m.wait and not (m.overlaps or m.on
 
 @cells("handles", mode=ALONE, collective=WITH_HANDLES, dtype=TYPICAL)
 def test_the_result_is_there_when_the_handle_says_so(world: CellWorld, cell: Cell) -> None:
-    """Read straight after wait(), a second wait(), a look and wait(), polling or the future.
-
-    With `overwrite`, the caller writes to its tensors between two waits. With `timed`, wait() gets
-    a timeout. With `other_thread`, another thread makes the call, as in a backward pass.
-    """
+    """The result is right as soon as the handle says that the call is done."""
     if reason := obstacle(world, cell["mode"]):
         world.skip("unsupported", reason)
     is_plainest = cell["dtype"] == "float32"
@@ -50,7 +46,7 @@ def test_the_result_is_there_when_the_handle_says_so(world: CellWorld, cell: Cel
     layout=["step"],
 )
 def test_wait_copies_back_noncontiguous_output(world: CellWorld, cell: Cell) -> None:
-    """A strided tensor goes through a copy, and wait() may be the only one to copy it back."""
+    """A strided output is right too. A backend may forget to copy it back, except in `wait()`."""
     world.check(cell.cases(shape=[(5, 7), (1031,)]))
 
 
@@ -58,39 +54,39 @@ def test_wait_copies_back_noncontiguous_output(world: CellWorld, cell: Cell) -> 
     "handles", form=["adjacent"], collective=WITH_ASYNC_OP, dtype=["float32", "float16", "uint8"]
 )
 def test_calls_in_flight_on_neighbouring_memory(world: CellWorld, cell: Cell) -> None:
-    """A kernel that stores whole blocks undoes what its neighbour wrote meanwhile."""
+    """Concurrent calls on neighbouring memory do not overwrite each other's results."""
     world.check(cell.cases(shape=[(1029,), (5,)][: cell.budget.shapes], mode="async"))
 
 
 @cells("handles/late", min_ranks=2, collective=COLLECTIVES)
 def test_a_blocking_call_waits_for_a_late_rank(world: CellWorld, cell: Cell) -> None:
-    """The root arrives late, and its peers still hold the result when their calls return."""
+    """The root makes its call late. The other ranks still have the result when they return."""
     world.check(cell.cases(shape=(33,), late=True))
 
 
 @cells("handles", mode=["in_flight"], collective=WITH_HANDLES)
 def test_many_calls_in_flight(world: CellWorld, cell: Cell) -> None:
-    """All are issued in one order, and the ranks wait for them in other, differing orders."""
+    """The ranks start many calls in the same order, and wait for them in different orders."""
     shapes = Cycle([(70001,), (33,), (33,), (33,), *SMALL_SHAPES[:4]])
     world.check(sequence(cell, cell.budget.calls, shape=shapes, op=varied_ops(cell["collective"])))
 
 
 @cells("handles", mode=["overtaking"], collective=WITH_HANDLES)
 def test_a_blocking_call_among_calls_in_flight(world: CellWorld, cell: Cell) -> None:
-    """As a batch norm's statistics pass the gradients of later layers."""
+    """A blocking call is made while others are pending, as by SyncBatchNorm under DDP."""
     modes, shapes = ["in_flight", "overtaking"], cell.sample(SMALL_SHAPES, cell.budget.shapes)
     world.check(cell.cases(shape=shapes, mode=modes, op=varied_ops(cell["collective"])))
 
 
 @cells("handles/deep", mode=["in_flight"], collective=WITH_HANDLES)
 def test_a_deep_queue_of_calls(world: CellWorld, cell: Cell) -> None:
-    """More calls than a backend's ring of events or buffers is likely to hold."""
+    """More calls are pending than a backend's pool of events or buffers is likely to hold."""
     world.check(sequence(cell, cell.budget.calls, shape=(3,), root=0))
 
 
-@cells("handles", mode=["in_flight"], what=["mixed"])
+@cells("handles", mode=["in_flight"], what={"mixed": "The calls are of different collectives."})
 def test_different_collectives_in_flight(world: CellWorld, cell: Cell) -> None:
-    """Calls of different collectives that are in flight together keep their data apart."""
+    """Calls that are pending at the same time do not mix their data."""
     names = cell.sample(WITH_ASYNC_OP, 26)
     for draw in range(cell.budget.rounds):
         rounds = [cell.cases(collective=name, draw=draw, shape=(40 + draw,)) for name in names]
@@ -118,9 +114,13 @@ def pass_a_message_across(rank: int, size: int, function: str) -> list[float]:
     return [*incoming.tolist(), *total.tolist()]
 
 
-@cells("handles/pending", collective=["isend"], across=["barrier", "all_reduce"])
+@cells(
+    "handles/pending",
+    collective=["isend"],
+    across={name: f"The collective is `{name}`." for name in ("barrier", "all_reduce")},
+)
 def test_messages_stay_pending_across_a_collective(world: CellWorld, cell: Cell) -> None:
-    """A collective neither takes nor blocks the messages that were posted before it."""
+    """Messages that were posted before a collective still arrive after it."""
     total = cell.ranks if cell["across"] == "all_reduce" else 1
     for rank, held in world.each(pass_a_message_across, cell.ranks, cell["across"]):
         expected = [(rank - 1) % cell.ranks + 1] * 3 + [total] * 3
@@ -130,7 +130,7 @@ def test_messages_stay_pending_across_a_collective(world: CellWorld, cell: Cell)
 
 @cells("handles", mode=["side_stream"], collective=WITH_HANDLES)
 def test_a_call_on_a_side_stream(world: CellWorld, cell: Cell) -> None:
-    """The call follows the work queued on the current stream, and wait() holds that stream."""
+    """The call runs after earlier work on the current stream, and `wait()` orders that stream."""
     if reason := obstacle(world, cell["mode"]):
         world.skip("unsupported", reason)
     world.check(cell.cases(shape=[(5,), (140001,)]))

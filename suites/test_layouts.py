@@ -1,4 +1,4 @@
-"""Tensors that are not plain and contiguous: right or refused, and the bytes around survive."""
+"""Tensors that are not plain and contiguous. The memory around them must not change."""
 
 from contextlib import suppress
 
@@ -40,7 +40,7 @@ def has_a_meaning(cell: Cell) -> bool:
     dtype=DTYPES,
 )
 def test_the_layout_is_honoured(world: CellWorld, cell: Cell) -> None:
-    """The result is that of contiguous tensors with the same values. `side` says which have it."""
+    """The result is the same as for contiguous tensors with the same values."""
     shapes = LAYOUTS[cell["layout"]].shapes
     op = varied_ops(cell["collective"], cell["dtype"])
     world.check(cell.cases(shape=cell.sample(shapes, min(cell.budget.shapes, len(shapes))), op=op))
@@ -54,13 +54,13 @@ def test_the_layout_is_honoured(world: CellWorld, cell: Cell) -> None:
     dtype=WIDE_FLOATS,
 )
 def test_ranks_round_alike_whatever_their_layouts(world: CellWorld, cell: Cell) -> None:
-    """A rank whose tensor takes another path may reduce in another order."""
+    """All ranks get the same bits, even if one rank's layout takes another code path."""
     world.check(cell.cases(shape=(19, 67), op=["SUM", "PRODUCT"], data="rounding"))
 
 
 @cells("layouts/unguarded", collective=CORE, layout=["expanded"])
 def test_a_long_expansion_of_one_element(world: CellWorld, cell: Cell) -> None:
-    """Its storage ends after that element, so a backend that ignores strides runs off it."""
+    """One element is expanded to millions. A backend that ignores strides overruns its storage."""
     # What wild writes do is a matter of chance, so there are several tries, each in a new world.
     for case in cell.cases(
         draw=range(cell.budget.tries), shape=[(1, 1 << 22), (1, 1 << 16)], guarded=False
@@ -82,5 +82,5 @@ def test_a_long_expansion_of_one_element(world: CellWorld, cell: Cell) -> None:
     op=OPS,
 )
 def test_sparse_all_reduce(world: CellWorld, cell: Cell) -> None:
-    """The ranks hold different sets of indices, which overlap."""
+    """Sparse tensors are reduced. The ranks have different indices, some of them shared."""
     world.check(cell.cases(shape=list(LAYOUTS["sparse_coo"].shapes), data="sparse"))

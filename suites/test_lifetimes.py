@@ -1,4 +1,4 @@
-"""Lifetimes. A backend keeps alive what its work needs, and touches nothing once it is done."""
+"""A backend keeps alive what a pending call needs, and writes nothing after the call is done."""
 
 from collcheck.testing import COLLECTIVES, Cell, CellWorld, cells, collectives
 
@@ -18,14 +18,19 @@ def has_a_meaning(cell: Cell) -> bool:
     "lifetimes",
     min_ranks=2,
     where=has_a_meaning,
-    what=["inputs", "tensors", "handle", "all_but_future", "finished"],
+    what={
+        "inputs": "While the call is pending, every rank drops its input tensors.",
+        "tensors": "As `inputs`, and one rank also drops its outputs.",
+        "handle": "While the call is pending, one rank drops its tensors and its handle.",
+        "all_but_future": "Every rank keeps only its outputs and the call's future.",
+        "finished": "After `wait()`, every rank drops its tensors and its handle.",
+    },
     collective=collectives(gives_handle=True),
 )
 def test_the_caller_lets_go(world: CellWorld, cell: Cell) -> None:
-    """The results that are kept are right, and new tensors in the freed memory stay intact.
+    """The caller drops its references to tensors or handles.
 
-    With work in flight, the ranks drop their `inputs`; one drops all its `tensors`, or its `handle`
-    too; or they keep only their outputs and a future. With `finished`, all is dropped after wait().
+    The results that it keeps are right, and new tensors in the freed memory do not change.
     """
     check_dropping(world, cell)
 
@@ -33,9 +38,17 @@ def test_the_caller_lets_go(world: CellWorld, cell: Cell) -> None:
 @cells(
     "lifetimes/destroyed",
     min_ranks=2,
-    what=["other_group", "own_group", "own_group_once_started", "group_afterwards"],
+    what={
+        "other_group": "Another group is destroyed while the call is pending.",
+        "own_group": "The call's own group is destroyed before `wait()`.",
+        "own_group_once_started": "As `own_group`, after every rank has started the call.",
+        "group_afterwards": "The call's group is destroyed after `wait()`, and the handle is kept.",
+    },
     collective=collectives(gives_handle=True),
 )
 def test_a_group_is_destroyed_around_a_call(world: CellWorld, cell: Cell) -> None:
-    """Work survives the end of another group, and its result and handle that of its own."""
+    """A group is destroyed during or after a call. No rank crashes or gets a wrong result.
+
+    If the call's own group is destroyed before `wait()`, the call may fail or never end.
+    """
     check_destroying(world, cell)

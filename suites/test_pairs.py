@@ -28,7 +28,7 @@ def run_rows(world: CellWorld, name: str, rows: list[Combination]) -> list[Statu
 
 @cells("pairs", min_ranks=2, collective=COLLECTIVES)
 def test_every_pair_of_traits(world: CellWorld, cell: Cell) -> None:
-    """Each pair of values that has a meaning is in some case, which is right or cleanly refused."""
+    """Every valid pair of values occurs in some call, which is right or is refused cleanly."""
     name = cell["collective"]
     covering = Covering(axes_of(world, name), partial(fit, name, cell.ranks))
     left_out = covering.try_every_pair(partial(run_rows, world, name))

@@ -1,10 +1,10 @@
 """The collectives that reduce. Every rank passes an input, and the op combines them elementwise.
 
 all_reduce              Every rank's tensor becomes the reduction, with the same bits on all.
-all_reduce_coalesced    The same, for each tensor of a list.
-reduce                  The root's tensor becomes the reduction. The others' may hold anything.
+all_reduce_coalesced    As all_reduce, for each tensor of a list.
+reduce                  The root's tensor becomes the reduction. Other ranks' may hold anything.
 reduce_scatter          Rank r's output is the reduction of entry r of every rank's list.
-reduce_scatter_single   The same, where the entries are the equal parts of one tensor.
+reduce_scatter_single   As reduce_scatter, where the entries are equal parts of one tensor.
 
 A functional collective returns the same result in a new tensor. In every call, a tensor that is
 only an input is unchanged, and no byte outside a tensor is written. A backend may refuse a call
@@ -35,9 +35,9 @@ from .helpers.lengths import varied_shapes
     op=OPS,
 )
 def test_reduction_matches_the_reference(world: CellWorld, cell: Cell) -> None:
-    """The result is exact where every order gives the same, and else within the rounding bound.
+    """The result is exact if every order gives the same result, or else within the error bound.
 
-    An op that has no meaning on the dtype, such as BAND on floats, is refused.
+    An op that has no meaning for the dtype, such as BAND on floats, must be refused.
     """
     dtype, op, budget = DTYPES[cell["dtype"]], cell["op"], cell.budget
     if meaning(dtype.name, op) == "no":

@@ -1,4 +1,4 @@
-"""Who serves a call, and where. Some set-ups hand calls to another backend without a word."""
+"""Which module and device serve a call. Some set-ups silently use another backend."""
 
 import sys
 from types import FrameType
@@ -31,7 +31,10 @@ def traced(rank: int, collective: str, size: int) -> tuple[list[str], list[str]]
 
 @cells("routing", collective=["all_reduce", "all_gather"])
 def test_calls_reach_the_intended_module_and_device(world: CellWorld, cell: Cell) -> None:
-    """The module is checked where the target's `options.served_by` names one, or its package."""
+    """Tensors stay on the target's device, and the call enters the module `options.served_by`.
+
+    The module is checked only if the target sets that option.
+    """
     name, intended = cell["collective"], world.target.options.get("served_by")
     device = world.target.device.partition(":")[0]
     for rank, (modules, devices) in world.each(traced, name, world.size):

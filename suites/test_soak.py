@@ -1,4 +1,4 @@
-"""The soak run, which `--soak` asks for."""
+"""The soak run of `--soak`."""
 
 from collcheck.testing import Cell, CellWorld, cells
 
@@ -7,5 +7,5 @@ from .workloads.soak import run_soak
 
 @cells("soak", option="soak")
 def test_a_long_stream_of_fresh_data(world: CellWorld, cell: Cell) -> None:
-    """Every call is right, through every collective and group, for as long as asked."""
+    """Calls with new data run for as long as asked, in every collective and kind of group."""
     run_soak(world, cell)

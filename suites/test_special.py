@@ -1,5 +1,8 @@
 """Infinities, NaN, negative zero, subnormals, the ends of each range, and every bit pattern."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from collcheck.testing import (
@@ -18,12 +21,19 @@ from collcheck.testing import (
 
 from .helpers.calls import ENTRY_POINTS
 
-OPS_BY_SPECIAL = {
-    "nan": ["SUM", "PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM"],
-    "inf": ["SUM", "PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM"],
-    "negative_zero": ["SUM", "PRODUCT", "MIN", "MAX"],
-    "subnormal": ["SUM", "PRODUCT", "MIN", "MAX"],
-    "extreme": ["SUM", "PRODUCT", "MIN", "MAX"],
+
+class Special(NamedTuple):
+    description: str
+    ops: Sequence[str] = ("SUM", "PRODUCT", "MIN", "MAX")
+
+
+_WITH_SCALING = ("SUM", "PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM")
+SPECIALS = {
+    "nan": Special("NaN.", _WITH_SCALING),
+    "inf": Special("Positive and negative infinity.", _WITH_SCALING),
+    "negative_zero": Special("The float -0.0."),
+    "subnormal": Special("Floats below the smallest normal value."),
+    "extreme": Special("The largest and smallest values of the dtype."),
 }
 
 
@@ -32,7 +42,7 @@ def has_a_meaning(cell: Cell) -> bool:
     exists = {"extreme": dtype.kind != "bool", "inf": dtype.has_infinity}
     return (
         exists.get(special, dtype.is_inexact)
-        and op in (None, *OPS_BY_SPECIAL[special])
+        and op in (None, *SPECIALS[special].ops)
         and meaning(dtype.name, op) == "yes"
         and (op, dtype.kind) != ("AVG", "complex")
     )
@@ -41,7 +51,7 @@ def has_a_meaning(cell: Cell) -> bool:
 @cells(
     "special",
     where=has_a_meaning,
-    data=OPS_BY_SPECIAL,
+    data=SPECIALS,
     collective=ENTRY_POINTS,
     dtype=DTYPES,
     op=[None, *OPS],
@@ -62,7 +72,7 @@ def test_special_values(world: CellWorld, cell: Cell) -> None:
     dtype=["float32", "bfloat16"],
 )
 def test_outputs_that_held_nan_and_infinities(world: CellWorld, cell: Cell) -> None:
-    """What an output held before the call has no part in the result."""
+    """The outputs hold NaN and infinities before the call. These must not affect the result."""
     world.check(cell.cases(shape=[(5,), (1029,)], fill="nan"))
 
 
@@ -72,7 +82,10 @@ def test_outputs_that_held_nan_and_infinities(world: CellWorld, cell: Cell) -> N
     dtype=[n for n, dtype in DTYPES.items() if n in FLOATS or (dtype.size <= 2 and n != "bool")],
 )
 def test_every_bit_pattern_arrives(world: CellWorld, cell: Cell) -> None:
-    """The wider floats get a sample of patterns, with signalling NaNs among them."""
+    """Every 8- and 16-bit pattern arrives unchanged. Wider floats get a sample of patterns.
+
+    The sample includes signalling NaNs.
+    """
     length = 1 << min(8 * DTYPES[cell["dtype"]].size, 16)
     world.check(cell.cases(shape=(length,), data="every_pattern"))
 
@@ -85,7 +98,7 @@ def test_every_bit_pattern_arrives(world: CellWorld, cell: Cell) -> None:
     op=["SUM"],
 )
 def test_a_million_different_sums(world: CellWorld, cell: Cell) -> None:
-    """Backends write their own 16-bit arithmetic, which can be wrong for only a few operands."""
+    """About a million different 16-bit sums. A backend's own arithmetic may get a few wrong."""
     world.check(cell.cases(shape=((3 << 20) // cell.ranks,), data="many_values"))
 
 

@@ -1,11 +1,6 @@
-"""Timeouts. One peer does not call, and the others may neither wait on nor succeed without it.
+"""Timeouts. One peer does not call. The others must neither succeed nor wait forever.
 
-A call ends by an exception or, as with NCCL's watchdog, by an abort of its process. It may take a
-third of `--case-timeout` longer than its timeout, and four times that option on an accelerator.
-
-world   init_process_group(timeout=)       later   the group's set_timeout()
-group   new_group(timeout=)                call    barrier(timeout=)
-first   the same, in a group's first call  wait    the handle's wait(timeout)
+A call ends with an exception, or with an abort of its process, as under NCCL's watchdog.
 """
 
 from collcheck.testing import COLLECTIVES, Cell, CellWorld, cells
@@ -28,7 +23,14 @@ def has_a_meaning(cell: Cell) -> bool:
     "timeouts",
     min_ranks=2,
     where=has_a_meaning,
-    setting=["world", "group", "first", "later", "call", "wait"],
+    setting={
+        "world": "The timeout is set by `init_process_group(timeout=)`.",
+        "group": "It is set by `new_group(timeout=)`.",
+        "first": "As `group`, and the call is the group's first.",
+        "later": "It is set on an existing group, by `set_timeout()`.",
+        "call": "It is set by `barrier(timeout=)`.",
+        "wait": "It is set by the handle's `wait(timeout)`.",
+    },
     mode=["sync", "async", "poll", "future"],
     collective=[*ENTRY_POINTS, "barrier"],
 )
@@ -40,10 +42,14 @@ def test_a_timeout_ends_the_call(world: CellWorld, cell: Cell) -> None:
 @cells(
     "timeouts/longer",
     min_ranks=2,
-    setting=["group", "later", "wait"],
+    setting={
+        "group": "The short timeout belongs to another group.",
+        "later": "The short timeout has been replaced by a long one.",
+        "wait": "The short timeout was given to an earlier `wait()`.",
+    },
     mode=["async"],
     collective=["all_reduce"],
 )
 def test_a_short_timeout_stays_where_it_was_set(world: CellWorld, cell: Cell) -> None:
-    """A late peer is waited for if the short timeout was another group's or an earlier one."""
+    """A call waits for a late peer, and does not use a short timeout that does not apply to it."""
     check_patience(world, cell)

@@ -1,4 +1,4 @@
-"""Multi-task training: task groups, a group of their roots, and overlapping groups of sharers."""
+"""Multi-task training. Each task has a group of ranks, and tasks share parts of the model."""
 
 from hypothesis import strategies as st
 
@@ -17,8 +17,16 @@ FIXED = {
 }
 
 
+def describe(topology: Topology) -> str:
+    if len(topology.ratios) == 1:
+        return "One task has all the ranks."
+    return f"The tasks divide the ranks in the ratio {':'.join(map(str, topology.ratios))}."
+
+
 @cells(
-    "topologies", where=lambda cell: not FIXED[cell["ratios"]].misfit([cell.ranks]), ratios=FIXED
+    "topologies",
+    where=lambda cell: not FIXED[cell["ratios"]].misfit([cell.ranks]),
+    ratios={name: describe(topology) for name, topology in FIXED.items()},
 )
 def test_a_step_of_a_fixed_topology(world: CellWorld, cell: Cell) -> None:
     """Each shared part is reduced over exactly the tasks that share it."""
@@ -38,7 +46,7 @@ def topologies(draw: st.DrawFn, size: int) -> Topology:
 
 @cells("topologies/drawn", min_ranks=2)
 def test_a_step_of_any_topology(world: CellWorld, cell: Cell) -> None:
-    """The same holds for drawn ratios of ranks, and drawn sharers of each part."""
+    """Each shared part is reduced correctly, for random ratios of ranks and random sharing."""
     topology_search(world).draw(cell, topologies(cell.ranks))
     if cell.ranks > 4:
         world.restart_after_cell()  # a large world has too many possible groups to keep them

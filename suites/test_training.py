@@ -12,7 +12,7 @@ from .workloads.sharded_step import check_sharded_step
 
 @cells("training/metric_sync", min_ranks=2)
 def test_counts_and_totals_add_up(world: CellWorld, cell: Cell) -> None:
-    """[count, total] in float64, or else in float32, where a count stops at 2^24."""
+    """A count and a total are summed exactly: in float64, or else in float32 up to 2^24."""
 
     def metrics(dtype: str, count: int) -> Case:
         others = [[rank, rank + 0.25] for rank in range(1, cell.ranks)]
@@ -42,7 +42,7 @@ def test_replicas_train_as_one_process_would(world: CellWorld, cell: Cell) -> No
     check_ddp(world, cell)
 
 
-@cells("training/data_parallel", devices=[1, 2])
+@cells("training/data_parallel", devices={1: "One device.", 2: "Two devices."})
 def test_one_process_on_several_devices(world: CellWorld, cell: Cell) -> None:
     """Under DataParallel, outputs and gradients are those of the plain module."""
     check_data_parallel(world, cell)

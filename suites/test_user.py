@@ -1,4 +1,4 @@
-"""The user's own code and files, which options name."""
+"""The user's own code and files, given by command-line options."""
 
 from collcheck.testing import Cell, CellWorld, cells, read_topology
 
@@ -11,20 +11,20 @@ from .workloads.topologies import topology_search
 
 @cells("user/object_gather", option="object_gather", where=has_the_aspect, of=ASPECTS)
 def test_the_users_helper_gathers_objects_intact(world: CellWorld, cell: Cell) -> None:
-    """It must do what all_gather_object does."""
+    """The function given by `--object-gather` does what `all_gather_object` does."""
     world.restart_after_cell()  # whatever the user's module does to the ranks ends with this cell
     ASPECTS[cell["of"]](world, cell, HELPER)
 
 
 @cells("user/ddp_wrapper", option="ddp_wrapper", variant=VARIANTS)
 def test_the_users_wrapper_trains_as_one_process_would(world: CellWorld, cell: Cell) -> None:
-    """It must do what DistributedDataParallel does."""
+    """The wrapper given by `--ddp-wrapper` does what DistributedDataParallel does."""
     check_wrapper(world, cell)
 
 
 @cells("user/topology", option="topology")
 def test_a_step_of_the_users_topology(world: CellWorld, cell: Cell) -> None:
-    """Each shared part is reduced over exactly the tasks that the file says share it."""
+    """In the file given by `--topology`, each part is reduced over the tasks that share it."""
     topology = read_topology(world.settings.topology or "")
     if misfit := topology.misfit([cell.ranks]):
         world.skip("not_run", misfit)

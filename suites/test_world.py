@@ -1,4 +1,4 @@
-"""The world itself: who each rank is, where its tensors live, and that it can leave."""
+"""The world itself: each rank's identity and device, and a clean exit."""
 
 from collcheck.testing import Case, Cell, CellWorld, cells, current_rank
 
@@ -21,7 +21,7 @@ def placement(rank: int) -> tuple[str, str]:
 
 @cells("world/identity")
 def test_each_rank_knows_its_world(world: CellWorld, cell: Cell) -> None:
-    """It reports the rank, world size and backend that it was started with."""
+    """Each rank reports the rank, world size and backend that it was started with."""
     for rank, found in world.each(identity):
         expected = (rank, world.size, world.target.backend)
         message = f"rank {rank} reports (rank, size, backend) as {found}, not {expected}"

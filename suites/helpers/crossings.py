@@ -84,4 +84,16 @@ def crossings(ranks: int) -> dict[str, tuple[list[Trait], list[Trait]]]:
     }
 
 
+TRAITS = {
+    "layout": "A strided or misaligned tensor.",
+    "mode": "An asynchronous call.",
+    "group": "A sub-group.",
+    "async_group": "An asynchronous call in a sub-group.",
+    "form": "A form other than `plain`.",
+    "data": "Special values such as NaN, or inputs whose result is rounded.",
+    "shape": "An unusual shape: one element, five dimensions, or long rows or columns.",
+    "op": "An op other than SUM.",
+    "dtype": "A dtype other than float32.",
+    "kernel": "Each common dtype with each op.",
+}
 PAIRS = {pair: pair.split("+") for pair in crossings(_MANY_RANKS)}

@@ -2,7 +2,13 @@
 
 from collcheck.testing import Members
 
-KINDS = ["irregular", "contiguous", "strided", "without_rank_0", "single"]
+KINDS = {
+    "irregular": "All ranks but the second to last.",
+    "contiguous": "All ranks but the last.",
+    "strided": "Every second rank, including the last.",
+    "without_rank_0": "All ranks but rank 0, so group ranks and global ranks differ.",
+    "single": "Only the last rank.",
+}
 
 
 def group_of(kind: str, ranks: int) -> Members:

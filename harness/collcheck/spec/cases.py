@@ -12,6 +12,13 @@ from collcheck.spec.dtypes import DTYPES
 Shape = tuple[int, ...]
 Members = tuple[int, ...]  # a group's global ranks, in the group's order
 Side = Literal["all", "input", "output", "one_rank", "one_entry"]
+SIDES: dict[Side, str] = {
+    "all": "Every tensor of the call has the layout.",
+    "input": "Only the inputs have it.",
+    "output": "Only the outputs have it.",
+    "one_rank": "Only the root's tensors have it.",
+    "one_entry": "Only one tensor of a list has it.",
+}
 
 # A case that departs from the defaults in any other field is not an ordinary one.
 _ORDINARY_FIELDS = {
@@ -28,7 +35,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     shape: Shape = (7,)  # of what one rank sends to one peer
     form: str = "plain"  # one of the collective's forms
     layout: str = "contiguous"
-    side: Side = "all"  # which tensors have the layout; "one_rank" means the root's
+    side: Side = "all"  # which tensors have the layout
     guarded: bool = True  # views into larger buffers, or tensors that own their storage
     root: int = 0  # a rank of the group
     group: Members | None = None

@@ -2,6 +2,7 @@
 
 import itertools
 import zlib
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -105,6 +106,7 @@ class Grid:
     min_ranks: int
     where: Callable[[Cell], bool]  # sees a cell before it has its whole id
     option: str | None  # the cells exist only in runs that give this setting
+    words: Mapping[str, Any]  # what the glossary says of the check's own values
 
     def cells(self, rows: Sequence[Row], tier: Tier, sizes: Sequence[int]) -> Iterator[Cell]:
         """Those that the rows of the sampling table take."""
@@ -146,19 +148,26 @@ def cells(
     min_ranks: int = 1,
     where: Callable[[Cell], bool] = lambda cell: True,
     option: str | None = None,
+    parts: Mapping[str, str] | None = None,
     **axes: Iterable[Any],
 ) -> Callable[[Check], Check]:
     """Run a check for each combination of the axes. The ids are `name/value/.../ranks=N`.
 
     A collective gets only the ops, forms and modes that it has. `where` rules out other
     combinations that have no meaning.
+
+    For the glossary, an axis that is not a table of `spec/` is a dict. It maps each value to its
+    description, to a record with a `description`, or to a function with a docstring. For values
+    such as "a+b" or "a/b", `parts` describes the words instead.
     """
     if unknown := set(axes) - {*Case.__struct_fields__, *_OTHER_AXES}:
         raise ValueError(f"{name}: {', '.join(unknown)} is no field of a case, and no other axis")
 
     def declare(check: Check) -> Check:
         listed = {axis: list(values) for axis, values in axes.items()}
-        check.__dict__["grid"] = Grid(name, listed, min_ranks, where, option)
+        tables = [values for values in axes.values() if isinstance(values, Mapping)]
+        words = ChainMap(*map(dict, [parts or {}, *tables]))
+        check.__dict__["grid"] = Grid(name, listed, min_ranks, where, option, words)
         return check
 
     return declare

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 
 class Form(NamedTuple):
+    description: str
     is_uneven: bool = False  # the members' shares have different numbers of rows
     has_views: bool = False  # some tensors are rows of another
     keeps_dims: bool = True  # every tensor has the case's number of dimensions
@@ -12,20 +13,20 @@ class Form(NamedTuple):
 
 
 FORMS = {
-    "plain": Form(),
-    "uneven": Form(is_uneven=True),
-    "idle": Form(is_uneven=True),  # the root has no share
-    "sink": Form(is_uneven=True),  # the root only receives
-    "stacked": Form(keeps_dims=False),  # the parts lie along a new first dimension
-    "aliased": Form(has_views=True),  # a member's own part is both input and output
-    "chunks": Form(has_views=True),  # the tensors are chunks of one
-    "adjacent": Form(has_views=True),  # three calls at once, on thirds of one buffer
-    "repeated": Form(),  # one tensor is sent again and again
-    "many": Form(keeps_dims=False),  # 70 tensors in one coalesced call
-    "ring": Form(),
-    "ordered": Form(),  # three messages to one peer
-    "tagged": Form(needs_tags=True),  # the same, paired by their tags
-    "fan_in": Form(),  # all send to the root
-    "any_source": Form(takes_any_message=True),
-    "own": Form(),  # each member sends two messages to itself
+    "plain": Form("Every rank passes separate tensors of the same shape."),
+    "uneven": Form("The ranks' parts have different numbers of rows.", is_uneven=True),
+    "idle": Form("As `uneven`, and one rank's part is empty.", is_uneven=True),
+    "sink": Form("As `uneven`, and one rank receives but sends nothing.", is_uneven=True),
+    "stacked": Form("The parts are stacked along a new first dimension.", keeps_dims=False),
+    "aliased": Form("A rank's own part is both an input and an output.", has_views=True),
+    "chunks": Form("The tensors of a call are chunks of one buffer.", has_views=True),
+    "adjacent": Form("Three calls run at once, each on a third of one buffer.", has_views=True),
+    "repeated": Form("The same tensor is sent to every peer."),
+    "many": Form("One coalesced call has 70 tensors.", keeps_dims=False),
+    "ring": Form("Each rank sends to the next rank."),
+    "ordered": Form("Three messages go to one peer, and must arrive in order."),
+    "tagged": Form("Three messages go to one peer, and are matched by tag.", needs_tags=True),
+    "fan_in": Form("Every other rank sends to the root."),
+    "any_source": Form("The receiver names no sender.", takes_any_message=True),
+    "own": Form("Each rank sends two messages to itself."),
 }

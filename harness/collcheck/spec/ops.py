@@ -4,7 +4,18 @@ from typing import Literal
 
 from collcheck.spec.dtypes import DTYPES, Kind
 
-OPS = ["SUM", "PRODUCT", "MIN", "MAX", "AVG", "PREMUL_SUM", "BAND", "BOR", "BXOR"]
+OP_DESCRIPTIONS = {
+    "SUM": "The sum.",
+    "PRODUCT": "The product.",
+    "MIN": "The minimum.",
+    "MAX": "The maximum.",
+    "AVG": "The sum, divided by the size of the group.",
+    "PREMUL_SUM": "The sum of the inputs, each multiplied by a factor first.",
+    "BAND": "Bitwise AND.",
+    "BOR": "Bitwise OR.",
+    "BXOR": "Bitwise XOR.",
+}
+OPS = list(OP_DESCRIPTIONS)
 BITWISE = ["BAND", "BOR", "BXOR"]
 
 OP_SPELLINGS = {

@@ -50,6 +50,15 @@ _BY_ID = {"/".join(filter(None, call)): call for call in _CALLS}
 # As in a loss over all ranks' batches.
 _PLAIN = [Call("nn", "all_reduce", "SUM"), Call("nn", "all_gather")]
 VARIANTS = ["plain", *(f"{name}/{kind}" for name in _BY_ID for kind in ("contiguous", "strided"))]
+PARTS = {
+    "plain": "`all_reduce` and `all_gather` of `torch.distributed.nn`.",
+    "nn": "The collective that follows, from `torch.distributed.nn`.",
+    "functional": "The collective that follows, as a functional collective.",
+    "reduce_scatter_single_coalesced": "`reduce_scatter_single` for each tensor of a list.",
+    "all_gather_single_coalesced": "`all_gather_single` for each tensor of a list.",
+    "contiguous": "The incoming gradient is contiguous.",
+    "strided": "The incoming gradient is transposed, has a step, or is expanded.",
+}
 
 
 def _nn_outputs(call: Call, x: Any) -> Any:

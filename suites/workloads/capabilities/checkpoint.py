@@ -17,7 +17,11 @@ from .compare import Tensors, drawn, judge, preload
 from .meshes import Placements, shard_of, sharded, two_dimensional
 from .torch_api import api, local_values, tensor_of, world_group
 
-VARIANTS = ["plain", "async", "mesh_2d"]
+VARIANTS = {
+    "plain": "`save`, and then `load`.",
+    "async": "`async_save`, and then `load`.",
+    "mesh_2d": "The checkpoint is loaded on a 2-D mesh.",
+}
 Files = dict[str, bytes]
 
 

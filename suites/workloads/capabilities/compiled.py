@@ -14,7 +14,11 @@ from .compare import Tensors, assert_gradients_are_not_zero, drawn, judge, posit
 from .operands import results_of
 from .torch_api import leaf_of, local_values, require_torch, tensor_of, world_group
 
-VARIANTS = ["plain", "all_to_all", "inductor"]
+VARIANTS = {
+    "plain": "all_gather, reduce_scatter and all_reduce, compiled with `aot_eager`.",
+    "all_to_all": "As `plain`, with an all_to_all too.",
+    "inductor": "As `plain`, compiled with inductor.",
+}
 _CALLS = 2  # the second one runs the compiled graph again, on other data
 _DEADLINES = {"aot_eager": 2, "inductor": 10}  # compiling takes far longer than any call
 

@@ -151,6 +151,7 @@ def _quantization_bounds(plan: Plan) -> list[Tensors]:
 
 
 class Hook(NamedTuple):
+    description: str
     wrap: Callable[[Any, Plan], Any]
     dtype: str = "float32"  # in which the gradients travel
     plan: Callable[[CellWorld], Plan] = plan_for
@@ -159,27 +160,63 @@ class Hook(NamedTuple):
 
 _ONE_STEP = partial(plan_for, steps=1)
 HOOKS = {
-    "plain": Hook(_plain),
-    "allreduce": Hook(partial(_stateless, "default_hooks:allreduce_hook")),
-    "fp16_compress": Hook(partial(_stateless, "default_hooks:fp16_compress_hook"), "float16"),
-    "bf16_compress": Hook(partial(_stateless, "default_hooks:bf16_compress_hook"), "bfloat16"),
-    "fp16_wrapper": Hook(partial(_compressing, "default_hooks:fp16_compress_wrapper"), "float16"),
-    "bf16_wrapper": Hook(partial(_compressing, "default_hooks:bf16_compress_wrapper"), "bfloat16"),
-    "builtin_allreduce": Hook(partial(_built_in, "ALLREDUCE")),
-    "builtin_fp16_compress": Hook(partial(_built_in, "FP16_COMPRESS"), "float16"),
+    "plain": Hook("No hook.", _plain),
+    "allreduce": Hook("`allreduce_hook`.", partial(_stateless, "default_hooks:allreduce_hook")),
+    "fp16_compress": Hook(
+        "`fp16_compress_hook`.", partial(_stateless, "default_hooks:fp16_compress_hook"), "float16"
+    ),
+    "bf16_compress": Hook(
+        "`bf16_compress_hook`.", partial(_stateless, "default_hooks:bf16_compress_hook"), "bfloat16"
+    ),
+    "fp16_wrapper": Hook(
+        "`fp16_compress_wrapper` around `allreduce_hook`.",
+        partial(_compressing, "default_hooks:fp16_compress_wrapper"),
+        "float16",
+    ),
+    "bf16_wrapper": Hook(
+        "`bf16_compress_wrapper` around `allreduce_hook`.",
+        partial(_compressing, "default_hooks:bf16_compress_wrapper"),
+        "bfloat16",
+    ),
+    "builtin_allreduce": Hook("The C++ hook `ALLREDUCE`.", partial(_built_in, "ALLREDUCE")),
+    "builtin_fp16_compress": Hook(
+        "The C++ hook `FP16_COMPRESS`.", partial(_built_in, "FP16_COMPRESS"), "float16"
+    ),
     # batched_powerSGD_hook has no cell: it fails an assertion of its own, on any backend.
-    "power_sgd": Hook(_power_sgd, plan=_plan_of_rank_one, error=_POWER_SGD_ERROR),
-    "post_local_sgd": Hook(_post_local_sgd, plan=_plan_in_pairs),
+    "power_sgd": Hook(
+        "`powerSGD_hook`.", _power_sgd, plan=_plan_of_rank_one, error=_POWER_SGD_ERROR
+    ),
+    "post_local_sgd": Hook(
+        "`post_localSGD_hook`, with sub-groups of two ranks.", _post_local_sgd, plan=_plan_in_pairs
+    ),
     "quantize_per_tensor": Hook(
-        partial(_quantizing, "quantization_pertensor_hook"), "uint8", _ONE_STEP
+        "`quantization_pertensor_hook`.",
+        partial(_quantizing, "quantization_pertensor_hook"),
+        "uint8",
+        _ONE_STEP,
     ),
     "quantize_per_channel": Hook(
-        partial(_quantizing, "quantization_perchannel_hook"), "uint8", _ONE_STEP
+        "`quantization_perchannel_hook`.",
+        partial(_quantizing, "quantization_perchannel_hook"),
+        "uint8",
+        _ONE_STEP,
     ),
-    "noop": Hook(partial(_stateless, "debugging_hooks:noop_hook"), plan=_plan_alone),
-    "then_optimizer": Hook(_then_optimizer, plan=_plan_in_backward),
-    "optimizer_in_backward": Hook(_optimizer_in_backward, plan=_plan_in_backward),
-    "mixed_precision": Hook(_mixed_precision, "float16", _ONE_STEP),
+    "noop": Hook(
+        "`noop_hook`, so each rank keeps its own gradients.",
+        partial(_stateless, "debugging_hooks:noop_hook"),
+        plan=_plan_alone,
+    ),
+    "then_optimizer": Hook(
+        "DDP runs the optimizer after each bucket's all_reduce.",
+        _then_optimizer,
+        plan=_plan_in_backward,
+    ),
+    "optimizer_in_backward": Hook(
+        "`_apply_optimizer_in_backward`.", _optimizer_in_backward, plan=_plan_in_backward
+    ),
+    "mixed_precision": Hook(
+        "DDP's own `mixed_precision` option, with float16.", _mixed_precision, "float16", _ONE_STEP
+    ),
 }
 
 

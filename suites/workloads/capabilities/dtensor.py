@@ -14,7 +14,18 @@ from .torch_api import api, leaf_of, local_values, tensor_of
 
 _SETTLED = [None, 0, 1]
 _OPS = ["avg", "min", "max", "product"]
-VARIANTS = ["plain", "empty_shards", "backward", *_OPS, "bfloat16", "int64", "mesh_2d"]
+VARIANTS = {
+    "plain": "`distribute_tensor`, and `redistribute` from replicas, shards and partial sums.",
+    "empty_shards": "As `plain`, and some ranks have an empty shard.",
+    "backward": "The gradient of each redistribution.",
+    "avg": "From `Partial('avg')`.",
+    "min": "From `Partial('min')`.",
+    "max": "From `Partial('max')`.",
+    "product": "From `Partial('product')`.",
+    "bfloat16": "Redistribution in bfloat16.",
+    "int64": "Redistribution in int64.",
+    "mesh_2d": "Redistribution on a 2-D mesh.",
+}
 
 
 class Move(NamedTuple):

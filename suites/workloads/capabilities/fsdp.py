@@ -12,25 +12,30 @@ from .torch_api import api
 
 
 class Sharding(NamedTuple):
+    description: str
     parameter_dtype: str = "float32"
     reduce_dtype: str = "float32"
     reshards: bool = True  # after the forward pass, so that the backward pass gathers again
-    divides_by_factor: bool = False  # for which torch uses PREMUL_SUM
-    only_sums: bool = False  # and not AVG
+    divides_by_factor: bool = False
+    only_sums: bool = False
     widths: tuple[int, ...] = ()
 
 
 VARIANTS = {
-    "plain": Sharding(),
-    "no_reshard": Sharding(reshards=False),
-    "large": Sharding(widths=(20011, 1031, 1)),
-    "bfloat16": Sharding("bfloat16", "bfloat16"),
-    "bfloat16_float32_reduce": Sharding("bfloat16"),
-    "float16": Sharding("float16", "float16"),
-    "only_sums": Sharding(only_sums=True),
-    "divide_factor": Sharding(divides_by_factor=True),
+    "plain": Sharding("Two training steps in float32."),
+    "no_reshard": Sharding("`reshard_after_forward=False`.", reshards=False),
+    "large": Sharding("The layers are large.", widths=(20011, 1031, 1)),
+    "bfloat16": Sharding("Parameters and reductions are in bfloat16.", "bfloat16", "bfloat16"),
+    "bfloat16_float32_reduce": Sharding(
+        "Parameters are in bfloat16, and reductions in float32.", "bfloat16"
+    ),
+    "float16": Sharding("Parameters and reductions are in float16.", "float16", "float16"),
+    "only_sums": Sharding("Gradients are reduced with SUM, and not with AVG.", only_sums=True),
+    "divide_factor": Sharding(
+        "`set_gradient_divide_factor`, for which torch uses PREMUL_SUM.", divides_by_factor=True
+    ),
 }
-HYBRID_VARIANTS = ["plain", "bfloat16", "only_sums"]
+HYBRID_VARIANTS = {name: VARIANTS[name] for name in ("plain", "bfloat16", "only_sums")}
 _FACTOR = 2
 
 

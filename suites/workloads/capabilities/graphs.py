@@ -25,10 +25,14 @@ from .compare import Tensors, drawn, judge
 from .operands import results_of
 from .torch_api import tensor_of
 
-VARIANTS = [
-    "plain", "async", "broadcast", "all_gather_single", "reduce_scatter_single",
-    "all_to_all_single",
-]  # fmt: skip
+VARIANTS = {
+    "plain": "A blocking `all_reduce` is captured.",
+    "async": "An asynchronous `all_reduce` and its `wait()` are captured.",
+    **{
+        name: f"`{name}` is captured."
+        for name in ("broadcast", "all_gather_single", "reduce_scatter_single", "all_to_all_single")
+    },
+}
 _WARM_UPS, _REPLAYS = 2, 3
 # As in "operation not permitted when stream is capturing", which is how a device refuses.
 _CANNOT_CAPTURE = re.compile("captur", re.IGNORECASE)

@@ -9,7 +9,12 @@ from collcheck.testing import Array, Cell, CellWorld, Rng, dist_fn, step
 from .compare import Tensors, check_program, drawn, positive
 from .torch_api import api, leaf_of, local_values, tensor_of, world_group
 
-VARIANTS = ["plain", "nn", "idle_rank", "bfloat16"]
+VARIANTS = {
+    "plain": "Dispatch and combine with the functional `all_to_all_single`.",
+    "nn": "The same with `torch.distributed.nn`.",
+    "idle_rank": "Rank 0 has no tokens.",
+    "bfloat16": "The tokens are bfloat16.",
+}
 _FEATURES = 4
 _EMPTY_EXPERT = 1
 

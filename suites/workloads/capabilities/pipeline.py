@@ -18,6 +18,10 @@ class Schedule(NamedTuple):
     rounds: int = 1  # how many stages each rank has
     turns_back: bool = False  # the second round goes through the ranks in reverse
 
+    @property
+    def description(self) -> str:
+        return f"`{self.name}`."
+
     def owners(self, ranks: int) -> list[int]:
         """The rank of each stage."""
         order = list(range(ranks))

@@ -10,7 +10,11 @@ from .compare import Tensors, check_program, drawn, positive
 from .meshes import dtensor_of, mesh_of, shard_of
 from .torch_api import api, leaf_of, linear_of, local_values, tensor_of
 
-VARIANTS = ["plain", "sequence", "loss"]
+VARIANTS = {
+    "plain": "A column-wise and a row-wise linear layer.",
+    "sequence": "The same with sequence parallelism.",
+    "loss": "Cross entropy under `loss_parallel`.",
+}
 _FEATURES = 5
 _LEAD = 256  # of a row's greatest logit: the others' exponentials are then exactly zero
 

@@ -11,7 +11,13 @@ from .ddp_hooks import replicated, shipped
 from .torch_api import api
 
 _HOOKS = {"overlap": "hook_with_zero_step", "interleaved": "hook_with_zero_step_interleaved"}
-VARIANTS = ["plain", "bucket_view", "consolidate", *_HOOKS]
+VARIANTS = {
+    "plain": "Two steps of SGD with momentum.",
+    "bucket_view": "`parameters_as_bucket_view=True`.",
+    "consolidate": "`consolidate_state_dict()` collects the optimizer's state on rank 0.",
+    "overlap": "The step overlaps with DDP, through `hook_with_zero_step`.",
+    "interleaved": "The step overlaps with DDP, through `hook_with_zero_step_interleaved`.",
+}
 
 
 def train_with_zero(rank: int, variant: str, plan: Plan) -> Tensors:

@@ -8,7 +8,14 @@ import numpy as np
 from collcheck.testing import Array, Pair, Rng, Sample, TensorOf, mapped
 
 FEATURES = 8
-VARIANTS = ["plain", "buckets", "device_ids", "unused", "no_sync", "autocast"]
+VARIANTS = {
+    "plain": "Three training steps with the default options.",
+    "buckets": "Many small buckets and a large one, with `gradient_as_bucket_view=True`.",
+    "device_ids": "The wrapper gets `device_ids`.",
+    "unused": "`find_unused_parameters=True`, and the ranks use different layers.",
+    "no_sync": "Gradients accumulate under `no_sync()`.",
+    "autocast": "The forward pass runs under `torch.autocast`.",
+}
 _WIDTHS = {"a": 3, "b": 33, "c": 1, "d": 129}
 _OVER_THE_FIRST_BUCKET = 33001  # rows; older releases fill 1 MiB first, whatever the cap
 _ROWS = 2

@@ -27,7 +27,7 @@ def roots(cell: Cell, collective: str) -> list[int]:
 
 
 def values(world: CellWorld, cell: Cell, collective: str) -> None:
-    """Values and types come back the same, in rank order."""
+    """Python values of many types arrive with the same value and type, in rank order."""
     ranks = range(cell.ranks)
     search_in(world).each([Exchange(collective, [ranks], root) for root in roots(cell, collective)])
     drawn = st.builds(
@@ -43,7 +43,7 @@ def values(world: CellWorld, cell: Cell, collective: str) -> None:
 
 
 def tensors(world: CellWorld, cell: Cell, collective: str) -> None:
-    """Tensors of every dtype, inside an object."""
+    """The objects contain tensors of every dtype."""
     dtypes = world.run_or_stop(picklable_dtypes)[0]
 
     def exchange(names: list[str]) -> Exchange:
@@ -57,7 +57,7 @@ def tensors(world: CellWorld, cell: Cell, collective: str) -> None:
 
 
 def padding(world: CellWorld, cell: Cell, collective: str) -> None:
-    """No padding reaches the caller, and nothing is cut."""
+    """The objects have different lengths. No padding reaches the caller, and nothing is cut."""
     turns, tails = cell.shuffled_cycle(range(cell.ranks)), cell.shuffled_cycle([0, 1, 7])
 
     def exchange(run: list[list[int]], zeros: int, root: int) -> Exchange:
@@ -96,7 +96,7 @@ def shorten(run: list[list[int]], fails: Callable[[list[list[int]]], bool]) -> N
 
 
 def groups(world: CellWorld, cell: Cell, collective: str, by_group_rank: bool = False) -> None:
-    """Overlapping groups of every kind, and disjoint ones at the same time, from every root."""
+    """The call is made in overlapping and in disjoint sub-groups, from every root."""
     if collective == HELPER and not judge.helper_takes_group(world):
         world.skip("unsupported", "the helper has no parameter named `group`")
     each = [f"of rank {rank}" + "." * (rank * 7 % 5) for rank in range(cell.ranks)]
@@ -108,8 +108,13 @@ def groups(world: CellWorld, cell: Cell, collective: str, by_group_rank: bool = 
     search_in(world).each(exchanges)
 
 
+def group_ranks(world: CellWorld, cell: Cell, collective: str) -> None:
+    """As `groups`, and the root is given by `group_src` or `group_dst`."""
+    groups(world, cell, collective, by_group_rank=True)
+
+
 def unpicklable(world: CellWorld, cell: Cell, collective: str) -> None:
-    """The rank with the object raises. What becomes of the others is reported."""
+    """One rank's object cannot be pickled. That rank raises; what the others do is reported."""
     search_in(world).each([Exchange(collective, [range(cell.ranks)])])
     culprit = cell.ranks - 1
     each = [*range(culprit), Unpicklable]
@@ -137,7 +142,7 @@ def unpicklable(world: CellWorld, cell: Cell, collective: str) -> None:
 
 
 def huge(world: CellWorld, cell: Cell, collective: str) -> None:
-    """One payload is longer than an int32 can count."""
+    """One object has more than 2^31 bytes."""
     needed = _PAST_INT32 * (_COPIES_FOR_A_ROOT if collective in ROOTED else _COPIES_FOR_ALL)
     if needed > free_memory():
         world.skip("not_run", f"too little memory: needs {needed / 2**30:.1f} GiB")
@@ -151,7 +156,7 @@ ASPECTS: dict[str, Callable[[CellWorld, Cell, str], None]] = {
     "tensors": tensors,
     "padding": padding,
     "groups": groups,
-    "group_ranks": partial(groups, by_group_rank=True),
+    "group_ranks": group_ranks,
     "unpicklable": unpicklable,
     "huge": huge,
 }
