@@ -58,7 +58,7 @@ jobs:
           overwrite: true
 
   # For vendors to copy. It runs once the repository variable COLLCHECK_TARGET is set.
-  # docs/nightly.md lists the other variables.
+  # CONTRIBUTING.md lists the other variables.
   hardware:
     if: vars.COLLCHECK_TARGET != ''
     runs-on: [self-hosted, linux]

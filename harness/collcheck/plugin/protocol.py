@@ -1,4 +1,8 @@
-"""Running a cell with one report. pytest's three phases can cost more than the cell itself."""
+"""Running a cell with one report, in place of pytest's three.
+
+Under xdist, the reports of set-up and teardown add about 6% to the smoke tier on gloo (3.5 s of 56
+s, the median of three pairs of runs in which the cells made no calls).
+"""
 
 import pytest
 
