@@ -8,8 +8,10 @@ import sys
 import pytest
 from npu_host import needs_stand_in, npu_host
 
-from collcheck.engine.target_selection import _default_sizes, _with_hardware
+from collcheck.engine.target_selection import _default_sizes, _device_files_in, _with_hardware
 from collcheck.spec.tiers import TIERS
+from collcheck.targets.load import load_target
+from collcheck.targets.registry import builtin_targets
 from collcheck.targets.target import Target
 
 NO_CANN = "raise ImportError('libhccl.so: cannot open shared object file')"
@@ -121,6 +123,12 @@ def test_doctor_shows_devices_versions_and_the_caveat(collcheck):
     assert "not yet run on hardware" in title
     assert devices.split() == ["devices", "5"]
     assert "cann 8.0-stand-in" in versions
+
+
+def test_the_quick_reading_of_device_files_agrees_with_the_loader():
+    read = {name: _device_files_in(path) for name, path in builtin_targets().items()}
+    assert read == {name: load_target(name).device_files for name in read}
+    assert read["hccl"]
 
 
 CHOOSE = """

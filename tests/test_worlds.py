@@ -143,7 +143,7 @@ def test_worlds_and_groups_keep_to_the_chips_limits(collcheck):
     env = npu_host(collcheck.folder, STAND_IN_CHIP="Ascend910A", STAND_IN_DEVICES="8")
     refused = collcheck.run(HCCL, "--ranks=3", env=env)
     assert refused.status == 2
-    assert "no world of 3; its sizes are 1, 2, 4, 8" in refused.stderr
+    assert "cannot run with 3 ranks; its world sizes are 1, 2, 4, 8" in refused.stderr
     env["ASCEND_RT_VISIBLE_DEVICES"] = "2,3,4,5,6,7"
     cells = selecting("groups/contiguous/broadcast", "groups/translation")
     run = collcheck.run(HCCL, "--tier=smoke", *cells, "-n0", env=env)

@@ -1,19 +1,23 @@
 """Choosing a run's targets, their world sizes, and how many worlds run side by side."""
 
 import glob
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from collcheck.common.text import UsageError
 from collcheck.engine.catalogue import planned
 from collcheck.engine.combinations import Lists, combinations
 from collcheck.ranks.capacity import parallel_worlds
-from collcheck.ranks.probing import ProbeError, probe, with_remedy
+from collcheck.ranks.probing import ProbeError, needs_a_probe, probe, with_remedy
 from collcheck.results.settings import Settings
 from collcheck.spec.tiers import TIERS, Tier
 from collcheck.targets.load import load_target
-from collcheck.targets.registry import target_names
+from collcheck.targets.registry import builtin_targets, target_names
 from collcheck.targets.target import Target
 
 _USUAL_LARGEST = max(TIERS["standard"].ranks)
@@ -48,6 +52,13 @@ def choose_targets(
     return Choice(targets, why, ranks)
 
 
+def likely_first_target(named: Sequence[str], env: Lists) -> Target:
+    """The first that `choose_targets` will give, unless a probe finds it unavailable."""
+    default = (target for target, _ in _with_hardware())
+    first = load_target(named[0]) if named else next(default, None) or load_target("gloo")
+    return combinations(first, env)[0]
+
+
 def parallel_workers(settings: Settings) -> int:
     """As many as get cores, memory and devices. A world on all devices waits for its turn."""
     if settings.sweep:
@@ -76,8 +87,7 @@ def _count_devices(targets: Sequence[Target], must_run: bool) -> None:
     """For each combination, since a variable can hide devices or keep a library from loading."""
     for target in targets:
         try:
-            # For other targets, the probe would have nothing to find.
-            if target.imports or target.communicator or target.leasing != "none":
+            if needs_a_probe(target):
                 target.devices = probe(target)
         except ProbeError as error:
             if must_run:
@@ -103,11 +113,20 @@ def _default(env: Lists) -> tuple[list[Target], str]:
 
 def _with_hardware() -> Iterator[tuple[Target, str]]:
     """Looking at device files costs nothing, where a probe costs an import of torch."""
+    builtin = builtin_targets()
     for name in target_names():
+        if name in builtin and not any(map(glob.glob, _device_files_in(builtin[name]))):
+            continue
         with suppress(UsageError):  # another package's broken file is for `doctor` to show
             target = load_target(name)
             if files := sorted(file for each in target.device_files for file in glob.glob(each)):
                 yield target, files[0]
+
+
+def _device_files_in(builtin: Path) -> list[str]:
+    """Loading every built-in target would take longer than many a cell."""
+    line = re.search(r"^device_files = .*", builtin.read_text("utf-8"), re.MULTILINE)
+    return msgspec.toml.decode(line[0], type=dict[str, list[str]])["device_files"] if line else []
 
 
 def _default_sizes(target: Target, tier: Tier) -> list[int]:
@@ -129,6 +148,6 @@ def _check_sizes(target: Target, sizes: Sequence[int]) -> None:
         if size <= (target.devices or 0) and size not in legal:
             device = f" on {target.device_name}" if target.device_name else ""
             raise UsageError(
-                f"--ranks: {target.name}{device} has no world of {size};"
-                f" its sizes are {', '.join(map(str, legal))}"
+                f"--ranks: {target.name}{device} cannot run with {size} ranks;"
+                f" its world sizes are {', '.join(map(str, legal))}"
             )

@@ -1,7 +1,7 @@
 """Reviewing a target's known defects after a run: which were seen, and which are stale."""
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from collcheck.spec import patterns
 from collcheck.spec.cells import Cell
 from collcheck.spec.collectives import REDUCING
 from collcheck.spec.tiers import TIERS
-from collcheck.targets.declarations import AXES, KnownDefect, Scope
+from collcheck.targets.declarations import AXES, KnownDefect
 from collcheck.targets.target import Target
 
 
@@ -34,14 +34,17 @@ def reach(defect: KnownDefect, cells: Iterable[Cell]) -> list[Cell]:
     with_ops = [c for c in cells if not defect.ops or c["op"] or c["collective"] not in REDUCING]
     if named := [cell for cell in with_ops if defect.covers(cell, None)]:
         return named
-    by_id = Scope(cells=defect.cells, ranks=defect.ranks)
-    axes = {axis: getattr(defect, key) for axis, key in AXES.items()}
-    return [
-        cell
-        for cell in cells
-        if all(not listed or cell[axis] in (None, *listed) for axis, listed in axes.items())
-        and by_id.covers(cell, None)
+    return list(_within_reach(defect, cells))
+
+
+def _within_reach(defect: KnownDefect, cells: Iterable[Cell]) -> Iterator[Cell]:
+    """The cells that neither their id nor their own axes rule out."""
+    axes = [
+        (axis, {None, *listed}) for axis, key in AXES.items() if (listed := getattr(defect, key))
     ]
+    for cell in filter(defect.reaches, cells):
+        if all(cell[axis] in allowed for axis, allowed in axes):
+            yield cell
 
 
 def _ran_whole(result: Result) -> bool:
@@ -67,6 +70,10 @@ class Review:
     @cached_property
     def cells(self) -> dict[str, Cell]:
         return required(self._settings, self._target)
+
+    @cached_property
+    def _own_cells(self) -> list[Cell]:
+        return [cell_of(result, self.cells) for result in self.results]
 
     @cached_property
     def _deciding_cells(self) -> list[Cell]:
@@ -100,6 +107,9 @@ class Review:
     def status(self, defect: KnownDefect) -> WaiverStatus:
         if self.waived_by(defect):
             return "seen"
+        is_untouched = not any(_within_reach(defect, self._own_cells))
+        if is_untouched and any(_within_reach(defect, self._deciding_cells)):
+            return "not_tried"  # as below, but a rerun of one cell need not go through all cells
         reached = {cell.id for cell in reach(defect, self.cells.values())}
         results = [result for result in self.results if result.id in reached]
         if any(self._fails_in(defect, result) for result in results):

@@ -28,7 +28,8 @@ class ServerLostError(Exception):
 
 class ForkServer:
     def __init__(self, command: list[str], env: Mapping[str, str], log: Log) -> None:
-        self._log = log
+        self.log = log
+        self._begun: Request | None = None
         self._is_importing = False
         self._output_read = 0
         with ExitStack() as stack:
@@ -54,10 +55,19 @@ class ForkServer:
             stack.callback(self._end)
             self._held = stack.pop_all()
 
+    def begin(self, request: Preload) -> None:
+        """Send a request without waiting. The next `ask` must be for the same request."""
+        self._is_importing, self._begun = True, request
+        with suppress(OSError):  # `ask` will say why the server has ended
+            self._channel.send(request)
+
     def ask(self, request: Request) -> State:
         self._is_importing = isinstance(request, Preload)
+        begun, self._begun = self._begun, None
+        assert begun in (None, request)
         try:
-            self._channel.send(request)
+            if not begun:
+                self._channel.send(request)
             state = self._channel.receive()
         except (EOFError, OSError) as error:
             self.close()
@@ -85,14 +95,14 @@ class ForkServer:
     def _store_output(self) -> None:
         while text := os.pread(self._output.fileno(), 1 << 16, self._output_read):
             self._output_read += len(text)
-            self._log.write(text)
-        self._log.flush()
+            self.log.write(text)
+        self.log.flush()
 
     def _cause(self) -> str:
-        output, status = self._log.recent.strip(), self._process.returncode
+        output, status = self.log.recent.strip(), self._process.returncode
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         cause = limit_named_in(output) or output.rpartition("\n")[2][:300]
-        return f" ({'; '.join(filter(None, [ending, cause]))}); see {self._log.path}"
+        return f" ({'; '.join(filter(None, [ending, cause]))}); see {self.log.path}"
 
 
 def short_temp_dir() -> str:

@@ -4,12 +4,16 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from collcheck.render.text import printable
+
+if TYPE_CHECKING:
+    import jinja2
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _MARKDOWN_SIGNS = re.compile(
@@ -18,8 +22,8 @@ _MARKDOWN_SIGNS = re.compile(
 )
 
 
-def html_page(template: str, scripts: Sequence[str] = (), **context: Any) -> str:
-    """Fill a template that extends `page.html`. Only the named scripts may run in the page."""
+@cache
+def _environment() -> "jinja2.Environment":
     import jinja2  # slow to import, and most processes write no page
 
     environment = jinja2.Environment(
@@ -30,10 +34,21 @@ def html_page(template: str, scripts: Sequence[str] = (), **context: Any) -> str
         lstrip_blocks=True,
     )
     environment.filters["wrappable"] = _wrappable
+    return environment
+
+
+def compile_templates() -> None:
+    """For a process that has time now, and will write a report later."""
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
+def html_page(template: str, scripts: Sequence[str] = (), **context: Any) -> str:
+    """Fill a template that extends `page.html`. Only the named scripts may run in the page."""
     script = "".join((_TEMPLATES / name).read_text("utf-8") for name in scripts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     style = (_TEMPLATES / "page.css").read_text("utf-8")
-    page = environment.get_template(template)
+    page = _environment().get_template(template)
     return printable(page.render(style=style, script=script, script_digest=digest, **context))
 
 

@@ -1,6 +1,7 @@
 """Known defects that touch the core: the calls and facts without which a backend is of no use."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from collcheck.results.model import Result
 from collcheck.spec.cases import Case
@@ -27,13 +28,21 @@ def breaks_the_core(result: Result, breach: Breach) -> bool:
 def covers_the_core(defect: KnownDefect, sizes: Iterable[int]) -> bool:
     """Whether the entry would waive a failure in one of the core's own cells."""
     return any(
-        defect.covers(Cell(f"{name}/ranks={size}", {}, size, TIERS["standard"], True), case)
+        defect.covers(cell, case)
         for size in sizes
-        for name, case in _core_cells(with_world=not defect.names_axes)
+        for cell, case in _core_cells(size, with_world=not defect.names_axes)
     )
 
 
-def _core_cells(with_world: bool) -> Iterator[tuple[str, Case | None]]:
+@cache
+def _core_cells(size: int, with_world: bool) -> list[tuple[Cell, Case | None]]:
+    return [
+        (Cell(f"{name}/ranks={size}", {}, size, TIERS["standard"], True), case)
+        for name, case in _core_cases(with_world)
+    ]
+
+
+def _core_cases(with_world: bool) -> Iterator[tuple[str, Case | None]]:
     if with_world:
         yield from ((f"world/{fact}", None) for fact in ("identity", "device", "teardown"))
     for name, collective in COLLECTIVES.items():
