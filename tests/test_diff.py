@@ -193,7 +193,7 @@ def test_a_snapshot_stands_for_its_run():
 
 
 def test_a_snapshot_replaces_only_a_snapshot():
-    assert_refused(command("snapshot", "faulty", "--out", "mine.toml"), "is no snapshot")
+    assert_refused(command("snapshot", "faulty", "--out", "mine.toml"), "is not a snapshot")
     assert [command("snapshot", "faulty", "--out", "s.toml").status for _ in range(2)] == [0, 0]
 
 

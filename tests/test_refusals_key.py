@@ -28,9 +28,9 @@ def test_patterns_are_kept(tmp_path, line, patterns):
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        ('"E(1"', "is no regular expression"),
-        ('"a{99999999999999999999}"', "is no regular expression"),
-        pytest.param(f'"{"(" * 5000}"', "is no regular expression", id="nested"),
+        ('"E(1"', "is not a regular expression"),
+        ('"a{99999999999999999999}"', "is not a regular expression"),
+        pytest.param(f'"{"(" * 5000}"', "is not a regular expression", id="nested"),
         ('""', "matches every message"),
         ('" "', "matches every message"),
         ('["E1", ".*"]', "matches every message"),

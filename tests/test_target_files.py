@@ -86,7 +86,7 @@ def test_other_spellings_read_like_the_clean_file(load, content):
         ("start_timeout = 60", 'Backend = "other"', "the key 'backend' is given twice"),
         ('"1"', '[["a"]]', "env: LEVEL: expected text or a number"),
         ("LEVEL", '"A=B"', "cannot be a variable"),
-        ('ops = ["SUM"]', 'torch = "2.6"', "supports[0]: torch: '2.6' is no range"),
+        ('ops = ["SUM"]', 'torch = "2.6"', "supports[0]: torch: '2.6' is not a version range"),
         ('ops = ["SUM"]', 'ranks = ["two"]', "supports[0].ranks[0]: expected a whole number"),
         ('ops = ["SUM"]', 'adapter = "a:B"', "'adapter' belongs above the first table"),
         ("[[supports]]", "[[known_defects]]", "known_defects[0]: lacks the key outcome"),

@@ -1,7 +1,11 @@
 """Bad usage gets one line and exit status 2, and ordinary variations read the same."""
 
+import shlex
+
+import click
 import pytest
 
+from collcheck.cli._commands import commands
 from collcheck.common.text import suggestion
 from collcheck.targets.target import Target
 
@@ -68,6 +72,18 @@ def test_a_collective_selects_its_cells_in_every_suite(collcheck):
     expected = [cell for cell in every if cell in own or cell.startswith("groups/")]
     assert len({cell.partition("/")[0] for cell in own}) > 5
     assert listed("--select=all_reduce", "--select=groups") == expected
+
+
+@pytest.mark.parametrize("name", ["", *commands.list_commands(None)])
+def test_help_has_examples_that_parse(name, capsys):
+    commands.main([*name.split(), "--help"], "collcheck", standalone_mode=False)
+    shown = capsys.readouterr().out.partition("Examples:")[2].splitlines()
+    examples = [shlex.split(line.partition(">")[0]) for line in shown if "  collcheck " in line]
+    assert examples
+    for _, command, *arguments in examples:
+        assert name in ("", command)
+        if "--help" not in arguments:
+            commands.get_command(click.Context(commands), command).make_context(command, arguments)
 
 
 def test_an_earlier_run_is_replaced_only_when_asked(collcheck):

@@ -10,6 +10,7 @@ import click
 
 import collcheck
 from collcheck import cli
+from collcheck.cli._examples import epilog
 from collcheck.common.endings import outside_cause
 from collcheck.common.text import UsageError, choose, suggestion
 
@@ -21,6 +22,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         name = choose(cmd_name, self.list_commands(ctx), "command", "collcheck")
         command: click.Command = importlib.import_module(f"{cli.__name__}.{name}").command
+        command.epilog = epilog(name)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -52,12 +54,25 @@ def _as_usage_errors() -> Iterator[None]:
 @click.group(
     cls=_Commands,
     invoke_without_command=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=epilog("collcheck"),
 )
 @click.version_option(collcheck.__version__)
 @click.pass_context
 def commands(context: click.Context) -> int:
-    """A conformance suite for collective communication in PyTorch."""
+    """A conformance suite for collective communication in PyTorch.
+
+    collcheck starts real ranks on a backend, calls its collectives, and checks the results.
+
+    \b
+    Words used here:
+      target   A backend on a device: a name such as gloo or nccl, or a TOML file.
+      cell     A group of checked calls with one id and one result.
+      tier     How many cells and calls a run has: smoke, standard or full.
+      world    A set of running ranks.
+
+    Exit status: 0 for success, 1 if a check failed, 2 if the command could not do its work.
+    """
     if context.invoked_subcommand is None:
         click.echo(context.get_help())
     return 2

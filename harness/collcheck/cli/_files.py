@@ -1,5 +1,6 @@
 """The paths that commands are given, and writing to them."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -8,6 +9,11 @@ from collcheck.common.text import UsageError
 from collcheck.results.folder import write_whole
 
 PATH = click.Path(path_type=Path, readable=False)
+
+
+def is_terminal() -> bool:
+    """Whether standard output is. There is none if the caller has closed it."""
+    return sys.stdout is not None and sys.stdout.isatty()
 
 
 def write_text(path: Path, text: str) -> None:

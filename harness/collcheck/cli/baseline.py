@@ -30,19 +30,21 @@ _PROPOSED = "Proposed by `collcheck baseline`, for review. Delete those that are
 @click.argument("run", metavar="DIR", type=PATH)
 @click.option("--target", metavar="NAME|FILE", help="Which of the run's targets, or its file.")
 @click.option("--out", metavar="FILE", type=PATH, help="The file to write or update.")
-@click.option("--reason", metavar="TEXT", help="For the new known defects.")
-@click.option("--ticket", metavar="TEXT", help="For the new known defects.")
-@click.option("--expires", metavar="YYYY-MM-DD", help="For the new known defects.")
-@click.option("--defects-only", is_flag=True, help="Declare no supports, refusals or behaviours.")
+@click.option("--reason", metavar="TEXT", help="The reason of the new known defects.")
+@click.option("--ticket", metavar="TEXT", help="The ticket of the new known defects.")
+@click.option("--expires", metavar="YYYY-MM-DD", help="When the new known defects expire.")
+@click.option("--defects-only", is_flag=True, help="Write only the known defects.")
 @click.option("--dry-run", is_flag=True, help="Show the changes, and write nothing.")
 def command(
     run: Path, target: str | None, out: Path | None, defects_only: bool, dry_run: bool, **notes: Any
 ) -> int:
-    """Write or update a target's declarations and known defects from a run.
+    """Record a run's results in its target file.
 
-    The file is the one that the run was given. For a target that has only a name, it is
-    NAME.toml in this folder, which extends that target. A combination of variables gets such a
-    file too, since what holds for it need not hold for the others.
+    It writes what the backend supports, and its failures as known defects.
+
+    It updates the file that was given to the run. If the run used a built-in target, it writes
+    NAME.toml in the current folder, which extends that target. Each combination of --env values
+    gets a file of its own, because their results can differ.
     """
     notes = {key: printable(value) for key, value in notes.items() if value}
     notes |= {"expires": _date(notes["expires"])} if "expires" in notes else {}

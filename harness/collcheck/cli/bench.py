@@ -13,18 +13,30 @@ from collcheck.spec.collectives import COLLECTIVE_SPELLINGS
 
 @click.command("bench")
 @click.argument("collectives", nargs=-1, metavar="[COLLECTIVE]...")
-@click.option("-b", "--minbytes", default="8", show_default=True, help="The smallest size.")
+@click.option(
+    "-b", "--minbytes", default="8", show_default=True, help="The smallest size, in bytes."
+)
 @click.option("-e", "--maxbytes", help="The largest size. Default: 32M, or 4M with --pairs.")
-@click.option("-f", "--stepfactor", default="2", show_default=True, help="From size to size.")
-@click.option("-n", "--iters", default="20", show_default=True, help="Calls in one timing.")
-@click.option("-w", "--warmup-iters", default="5", show_default=True, help="Calls before it.")
-@click.option("-d", "--datatype", default="float32", show_default=True)
-@click.option("-o", "--op", default="SUM", show_default=True)
-@click.option("--pairs", is_flag=True, help="Check and time every pair of ranks, at -b and -e.")
+@click.option(
+    "-f", "--stepfactor", default="2", show_default=True, help="Multiply the size by this."
+)
+@click.option("-n", "--iters", default="20", show_default=True, help="Timed calls for each size.")
+@click.option(
+    "-w", "--warmup-iters", default="5", show_default=True, help="Untimed calls before those."
+)
+@click.option("-d", "--datatype", default="float32", show_default=True, help="The dtype.")
+@click.option("-o", "--op", default="SUM", show_default=True, help="The reduce op.")
+@click.option(
+    "--pairs", is_flag=True, help="Check and time every pair of ranks, at sizes -b and -e."
+)
 @run_options("target", "env", "ranks", "seed", "case_timeout", "out", "overwrite", "redact")
 @click.pass_context
 def command(context: click.Context, /, collectives: tuple[str, ...], **given: Any) -> int:
-    """Measure latency and bandwidth, as nccl-tests defines them."""
+    """Measure latency and bandwidth.
+
+    The short options and the definitions of bandwidth are those of nccl-tests. The results of the
+    calls are checked too, and the exit status is 1 if one is wrong.
+    """
     known = {word: name for word, name in COLLECTIVE_SPELLINGS.items() if name in TRAFFIC}
     select = [f"bench/{choose(word, known, 'collective', 'bench')}" for word in collectives]
     if given["pairs"]:

@@ -15,17 +15,19 @@ from collcheck.results.store import locate
 @click.command("diff")
 @click.argument("paths", metavar="A B...", nargs=-1, required=True, type=PATH)
 @click.option("--markdown", metavar="FILE", type=PATH, help="Also write the changes as Markdown.")
-@click.option("--html", metavar="FILE", type=PATH, help="Also write a grid of the runs.")
-@click.option("--all", "shows_all", is_flag=True, help="Print every change, however many.")
+@click.option("--html", metavar="FILE", type=PATH, help="Also write an HTML table of the runs.")
+@click.option(
+    "--all", "shows_all", is_flag=True, help="Print all changes, not only the first ones."
+)
 @click.option("--common-cells", is_flag=True, help="Compare only the cells that both runs ran.")
 @click.option(
     "--select",
     "patterns",
     metavar="PATTERN",
     multiple=True,
-    help="Compare only these cells: a whole id, or a pattern as for `run`. May repeat.",
+    help="Compare only the cells that match, as in `run --select`. Can be repeated.",
 )
-@click.option("--grid-only", is_flag=True, help="Write --html, and compare nothing.")
+@click.option("--grid-only", is_flag=True, help="Only write the --html table. Do not compare.")
 def command(
     paths: tuple[Path, ...],
     markdown: Path | None,
@@ -37,13 +39,15 @@ def command(
 ) -> int:
     """Compare later runs with the first.
 
-    Each is a run's folder, its report.json or a snapshot. The exit status is 1 if a cell has
-    regressed, lost its support or is no longer run, or if the same cases show a capability lost.
+    A and B can each be the folder of a run, a report.json or a snapshot.
+
+    The exit status is 1 if a cell got worse, became unsupported or did not run. It is also 1 if a
+    capability stopped working and both runs had the same cases.
     """
     if grid_only and (markdown or not html):
-        raise UsageError("--grid-only goes with --html FILE, and not with --markdown")
+        raise UsageError("--grid-only needs --html FILE, and cannot be used with --markdown")
     if len(paths) < 2 and not grid_only:
-        raise UsageError("diff: name two runs or more, the earlier one first")
+        raise UsageError("diff: give at least two runs, with the oldest first")
     outputs = [path for path in (markdown, html) if path]
     if {path.resolve() for path in outputs} & {locate(path).resolve() for path in paths}:
         raise UsageError("diff: --markdown or --html would overwrite one of the runs")

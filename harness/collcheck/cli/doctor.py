@@ -20,15 +20,19 @@ _NOT_SHOWN = ("backend", "device", "host", "torch_commit", "caveat")
 
 @click.command("doctor")
 @click.argument("listed", metavar="[NAME|FILE]...", nargs=-1)
-@click.option("--target", multiple=True, metavar="NAME|FILE", help="Only this one; may repeat.")
+@click.option(
+    "--target", multiple=True, metavar="NAME|FILE", help="Try only this target. Can be repeated."
+)
 @run_options("env")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
     listed: tuple[str, ...], target: tuple[str, ...], env: tuple[str, ...], as_json: bool
 ) -> int:
-    """Say which targets can run here, and why the others cannot.
+    """Show which targets can run on this machine.
 
-    The exit status is 2 if a target that was named is not ready, or if none is.
+    For each target, it starts one rank. If that fails, it shows the reason and the traceback.
+
+    The exit status is 2 if a target that you named is not ready, or if no target is ready.
     """
     named = [*listed, *target]
     findings = []

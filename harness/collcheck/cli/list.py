@@ -12,13 +12,13 @@ from collcheck.render.text import counted, printable
 from collcheck.results.axes import listing
 
 _MORE_WORLDS = """\
-That is for one worker. A run needs more for each failure, for calls that only some ranks refuse,
-and on a backend that aborts its process at a timeout."""
+These numbers are for one worker. A run starts more worlds after a failure, after a call that only
+some ranks refuse, and when the backend aborts its process at a timeout."""
 
 
 @click.command("list")
 @run_options("target", "env", "ranks", "tier", "select", "object_gather", "ddp_wrapper", "topology")
-@click.option("--worlds", is_flag=True, help="Say how many worlds the run needs instead.")
+@click.option("--worlds", is_flag=True, help="Show only how many worlds the run would start.")
 def command(worlds: bool, **given: Any) -> None:
     """List the cells that a run would check."""
     settings = read_settings(given, must_run=False)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from collcheck.cli._files import is_terminal
 from collcheck.common.text import UsageError
 from collcheck.render.files import write_renderings, write_report
 from collcheck.render.terminal import summary
@@ -15,11 +16,11 @@ from collcheck.results.store import load_report, locate
 
 @click.command("report")
 @click.argument("run", metavar="DIR")
-@click.option("--out", metavar="DIR", help="Write here, not into the run's folder.")
+@click.option("--out", metavar="DIR", help="Write to this folder. Default: the run's folder.")
 def command(run: str, out: str | None) -> int:
-    """Write a stored run's HTML, JUnit and Markdown again.
+    """Write the HTML, JUnit and Markdown of a run again.
 
-    DIR is a run's folder, its report.json or its results.jsonl. The results are not changed.
+    DIR is the folder of a run, its report.json or its results.jsonl. The results do not change.
     """
     source = locate(Path(os.path.expanduser(run)))
     report = load_report(source)
@@ -32,8 +33,10 @@ def command(run: str, out: str | None) -> int:
         write = write_report if is_in_place and _was_killed(source) else write_renderings
         write(report, folder)
     except OSError as error:
-        raise UsageError(f"cannot write to {folder}: {error.strerror}; see --out") from None
-    click.echo(summary(report, folder))
+        raise UsageError(
+            f"cannot write to {folder}: {error.strerror}; choose another folder with --out"
+        ) from None
+    click.echo(summary(report, folder, clips=is_terminal()))
     return 0
 
 

@@ -23,16 +23,24 @@ _QUICK_STEP = 23  # a prime, so that the sample does not fall in step with an ax
 
 
 @click.command("selftest")
-@click.option("--quick", is_flag=True, help="A fault of each kind, and a sample of the cells.")
-@click.option("--only", multiple=True, metavar="GLOB", help="Only these faults and profiles.")
+@click.option("--quick", is_flag=True, help="Try one fault of each kind, and fewer cells.")
 @click.option(
-    "--tier", default="standard", metavar=_TIER, help="The last tier to look for a fault in."
+    "--only", multiple=True, metavar="GLOB", help="Try only the faults and profiles that match."
 )
 @click.option(
-    "--alarm-tier", default="smoke", metavar=_TIER, help="Where to look for false alarms."
+    "--tier",
+    default="standard",
+    metavar=_TIER,
+    help="Look for each fault up to this tier. Default: standard.",
 )
-@click.option("--exhaustive", is_flag=True, help="Run all of a tier before trying the next.")
-@click.option("--list", "lists", is_flag=True, help="List the faults and variants, and run none.")
+@click.option(
+    "--alarm-tier",
+    default="smoke",
+    metavar=_TIER,
+    help="Look for false alarms in this tier. Default: smoke.",
+)
+@click.option("--exhaustive", is_flag=True, help="Run a whole tier before the next one.")
+@click.option("--list", "lists", is_flag=True, help="Only list the faults and the variants.")
 @run_options("select", "seed")
 def command(
     quick: bool,
@@ -43,7 +51,13 @@ def command(
     lists: bool,
     **given: Any,
 ) -> int:
-    """Test the suite itself, on a backend with known faults."""
+    """Check that collcheck finds known faults.
+
+    It adds faults to a correct backend, one at a time. Each must be found. It also runs profiles:
+    sets of unusual but legal variants, which must not fail.
+
+    The exit status is 1 if a result is below its goal.
+    """
     tier = choose(tier, list(TIERS), "tier", "--tier")
     alarm_tier = choose(alarm_tier, list(TIERS), "tier", "--alarm-tier")
     seed = read_settings({**given, "target": ["gloo"]}).seed
@@ -72,7 +86,9 @@ def _named(globs: Sequence[str]) -> set[str]:
     names: set[str] = set()
     for glob in globs or ["*"]:
         if not (found := fnmatch.filter(known, glob.strip().casefold())):
-            raise UsageError(f"--only: {glob!r} is no fault or profile; {suggestion(glob, known)}")
+            raise UsageError(
+                f"--only: {glob!r} matches no fault or profile; {suggestion(glob, known)}"
+            )
         names.update(found)
     return names
 

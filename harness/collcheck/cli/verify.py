@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from collcheck.audit.verification import CANNOT_PROVE, caveats, core_warnings, verify
-from collcheck.cli._files import PATH
+from collcheck.cli._files import PATH, is_terminal
 from collcheck.cli._options import run_options
 from collcheck.engine.options import required_capabilities
 from collcheck.render.capability_table import capability_lines
@@ -20,16 +20,18 @@ _FAULTS_SHOWN = 5
 @click.argument("run", metavar="DIR", type=PATH)
 @run_options("require")
 def command(run: Path, require: tuple[str, ...]) -> int:
-    """Check that a stored run is whole and consistent.
+    """Check that a stored run is complete and unchanged.
 
-    The exit status is 0 if it is, whatever its verdict. It is 1 if it is not, or if a capability
-    that --require or the run's target names does not work.
+    The exit status is 1 if cells are missing, a file was changed, or a required capability does
+    not work. Capabilities are required by --require or by the target file.
+
+    Otherwise it is 0, even if the run has failures.
     """
     required = required_capabilities(require)
     report = load_report(run)
     faults = verify(report, locate(run).parent)
     overview = Overview(report)
-    lines = [*capability_lines(overview.targets), ""]
+    lines = [*capability_lines(overview.targets, clips=is_terminal()), ""]
     for claim, found in faults.items():
         lines.append(f"{'FAILED' if found else 'ok':8}{claim}")
         lines += [f"          {fault}" for fault in found[:_FAULTS_SHOWN]]

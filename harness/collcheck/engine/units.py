@@ -25,7 +25,9 @@ def duration(text: str, flag: str, most_days: int) -> float:
     """In seconds."""
     seconds = _amount(text, _SECONDS)
     if not 0 < seconds <= most_days * 86400:
-        raise UsageError(f"{flag}: {text!r} is no time such as 30, 10m or 2h, up to {most_days}d")
+        raise UsageError(
+            f"{flag}: {text!r} is not a time such as 30, 10m or 2h, up to {most_days}d"
+        )
     return seconds
 
 
@@ -33,7 +35,7 @@ def byte_count(text: str, flag: str) -> int:
     """K, M and G are powers of 1024, as in nccl-tests."""
     count = _amount(text, _BYTES)
     if not 1 <= count <= 1 << 40:
-        raise UsageError(f"{flag}: {text!r} is no size such as 8, 64K or 128M, up to 1024G")
+        raise UsageError(f"{flag}: {text!r} is not a size such as 8, 64K or 128M, up to 1024G")
     return int(count)
 
 

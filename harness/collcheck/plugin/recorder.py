@@ -19,6 +19,8 @@ from collcheck.engine.run_writer import RunWriter
 from collcheck.engine.schedule import worlds_for
 from collcheck.plugin.ending import Ending
 from collcheck.plugin.progress import Progress
+from collcheck.ranks import head_start
+from collcheck.render.markup import compile_templates
 from collcheck.render.terminal import summary
 from collcheck.render.text import printable
 from collcheck.results.journal import Checked, Entry, Stopped
@@ -56,6 +58,10 @@ class Recorder:
         """With workers, plan while they collect: later they would wait for it."""
         if self._ending.workers:
             planned(self._request.settings)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self) -> None:
+        head_start.discard()  # each worker has its own fork server
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
@@ -114,7 +120,8 @@ class Recorder:
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
         if self._report:
             terminalreporter.write_sep("=", "collcheck")
-            terminalreporter.write_line(summary(self._report, Path(self._request.folder)))
+            folder, clips = Path(self._request.folder), bool(terminalreporter.isatty)
+            terminalreporter.write_line(summary(self._report, folder, clips))
 
     def _begin(self, node_ids: Iterable[str]) -> None:
         labels = [*map(_label_in, node_ids)]
@@ -130,6 +137,7 @@ class Recorder:
             elif not self._begin_afresh(record, cells):
                 return
             self._record = record
+        compile_templates()  # torch is still being imported
         self._ending.check()
         if len(cells) == len(labels):
             self._take_over_the_terminal(cells)

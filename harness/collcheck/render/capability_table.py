@@ -9,9 +9,9 @@ _WIDTH = 120
 _MOST_TASKS = 4
 
 
-def capability_lines(targets: Sequence[TargetOverview]) -> Iterator[str]:
+def capability_lines(targets: Sequence[TargetOverview], clips: bool) -> Iterator[str]:
     if backends := [each for each in targets if not each.target.communicator]:
-        yield from _table(backends)
+        yield from _table(backends, clips)
     for target in targets:
         of = f" on {target.name}" if len(targets) > 1 else ""
         collectives = target.uses.collectives
@@ -29,7 +29,7 @@ def capability_lines(targets: Sequence[TargetOverview]) -> Iterator[str]:
             yield f"  and {len(tasks) - _MOST_TASKS} more in the report"
 
 
-def _table(targets: Sequence[TargetOverview]) -> Iterator[str]:
+def _table(targets: Sequence[TargetOverview], clips: bool) -> Iterator[str]:
     """With one target there is room to say why."""
     rows, unchecked = [], []
     for name, row in targets[0].uses.rows.items():
@@ -45,7 +45,7 @@ def _table(targets: Sequence[TargetOverview]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for *entries, note in rows:
         line = "".join(map(str.ljust, entries, (width + 2 for width in widths)))
-        room = max(_WIDTH - len(line), 20)
+        room = max(_WIDTH - len(line) if clips else len(note), 20)
         yield (line + textwrap.shorten(note, room, placeholder=" ...")).rstrip()
     if unchecked:
         yield from _wrapped(f"  not_checked: {', '.join(unchecked)}")

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from collcheck.render.capability_table import capability_lines
 from collcheck.render.measurements import measurement_lines
@@ -25,11 +26,27 @@ _LINES_OF_A_MESSAGE = 4
 _INDENT = 16
 
 
-def summary(report: Report, folder: Path) -> str:
+class _Clippable(NamedTuple):
+    """A line whose text a terminal shows only as far as it fits. The ending is always shown."""
+
+    text: str
+    ending: str = ""
+
+    def shown(self, clips: bool) -> str:
+        room = _WIDTH - len(self.ending)
+        fits = not clips or len(self.text) <= room
+        return (self.text if fits else f"{self.text[: room - 3]}...") + self.ending
+
+
+_Line = str | _Clippable
+
+
+def summary(report: Report, folder: Path, clips: bool = True) -> str:
+    """`clips` is for a terminal. A pipe or a file gets long lines in full."""
     overview = Overview(report)
     failing = [target for target in overview.targets if target.new]
     rows = _ROWS_BESIDE_FAILURES if failing else max(4 * _ROWS // len(overview.targets), 2)
-    lines = [*capability_lines(overview.targets), ""]
+    lines: list[_Line] = [*capability_lines(overview.targets, clips), ""]
     for target in overview.targets:
         lines += _heading(target)
         lines += measurement_lines([r for r in report.results if r.target == target.name])
@@ -49,9 +66,10 @@ def summary(report: Report, folder: Path) -> str:
         lines.append("")
     if len(overview.targets) > 1:
         lines += [*_differences(overview), ""]
-    lines += [_clipped(f"Not covered: {limit}") for limit in overview.limits]
+    lines += [_Clippable(f"Not covered: {limit}") for limit in overview.limits]
     lines += [f"Verdict: {report.verdict}. {overview.grounds}", f"Report: {folder / HTML}"]
-    return printable("\n".join(lines))
+    shown = (line if isinstance(line, str) else line.shown(clips) for line in lines)
+    return printable("\n".join(shown))
 
 
 def _heading(target: TargetOverview) -> Iterator[str]:
@@ -67,7 +85,7 @@ def _heading(target: TargetOverview) -> Iterator[str]:
         yield from _wrapped(f"  {line}", 4)
 
 
-def _new_findings(overview: Overview, target: TargetOverview, rows: int) -> Iterator[str]:
+def _new_findings(overview: Overview, target: TargetOverview, rows: int) -> Iterator[_Line]:
     """Every finding gets a row, and the worst are shown in full."""
     yield from _section("New failures:", list(map(_new, target.new)), rows)
     has_room = len(overview.targets) == 1 and len(target.new) <= 2
@@ -81,19 +99,19 @@ def _new(finding: Finding) -> list[str]:
     return row + [f"{'':18}{detail}" for detail in (failed, finding.detail) if detail]
 
 
-def _known_defects(target: TargetOverview, rows: int) -> Iterator[str]:
+def _known_defects(target: TargetOverview, rows: int) -> Iterator[_Line]:
     """Each reason, and under it what failed. The fewer the reasons, the more of that fits."""
     by_reason = target.known_by_reason
     most_findings = max(rows // max(len(by_reason), 1), min(rows, _FINDINGS_OF_A_REASON))
-    entries = []
+    entries: list[list[_Line]] = []
     for findings in by_reason.values():
         cells = {cell for finding in findings for cell in finding.cells}
-        shown = [_known(finding, is_alone=len(findings) == 1) for finding in findings]
-        if len(shown) > most_findings:
-            left = f"(and {len(shown) - most_findings} more in the report)"
-            last = _clipped(shown[most_findings - 1], _WIDTH - len(left) - 1)
-            shown[most_findings - 1 :] = [f"{last} {left}"]
-        entries.append([*_row(len(cells), findings[0].known_label), *shown])
+        *shown, last = (_known(f, is_alone=len(findings) == 1) for f in findings[:most_findings])
+        left = len(findings) - most_findings
+        ending = f" (and {left} more in the report)" if left > 0 else ""
+        entries.append(
+            [*_row(len(cells), findings[0].known_label), *shown, _Clippable(last, ending)]
+        )
     return _section("Known defects, seen again:", entries, rows)
 
 
@@ -103,7 +121,7 @@ def _known(finding: Finding, is_alone: bool) -> str:
     return f"{'':18}{finding.outcome}{share}, {rule}: {' '.join(finding.title.split())}"
 
 
-def _notice(notice: Notice) -> Iterator[str]:
+def _notice(notice: Notice) -> Iterator[_Line]:
     """A backend's messages are wrapped and not cut, since they often differ only at the end."""
     is_grave = notice.kind in ("core", "waivers")
     title = f"WARNING: {notice.title}:" if is_grave else f"{notice.title}:"
@@ -127,7 +145,7 @@ def _wrapped(line: str, indent: int) -> list[str]:
     )
 
 
-def _differences(overview: Overview) -> list[str]:
+def _differences(overview: Overview) -> list[_Line]:
     rows = [
         _row(len(contrast.cells), f"{_by_target(contrast.outcomes)}: {contrast.axes}")
         for contrast in overview.contrasts
@@ -150,14 +168,11 @@ def _row(count: int, text: str, unit: str = "cell") -> list[str]:
     return [f"  {count:6,} {units}  {' '.join(text.split())}"]
 
 
-def _section(title: str, rows: Sequence[list[str]], most: int) -> Iterator[str]:
+def _section(title: str, rows: Sequence[Sequence[_Line]], most: int) -> Iterator[_Line]:
     if rows:
         yield from ("", title)
     shown = rows if len(rows) <= most + 1 else rows[:most]
-    yield from (_clipped(line) for row in shown for line in row)
+    for line in (line for row in shown for line in row):
+        yield _Clippable(line) if isinstance(line, str) else line
     if len(shown) < len(rows):
         yield f"  and {len(rows) - len(shown):,} more in the report"
-
-
-def _clipped(line: str, width: int = _WIDTH) -> str:
-    return line if len(line) <= width else f"{line[: width - 3]}..."

@@ -186,7 +186,9 @@ def _check_range(value: Any, place: str) -> None:
     try:
         SpecifierSet(str(value))
     except InvalidSpecifier:
-        raise UsageError(f"{place}: {value!r} is no range such as '>=2.6,<2.14'") from None
+        raise UsageError(
+            f"{place}: {value!r} is not a version range such as '>=2.6,<2.14'"
+        ) from None
 
 
 def _check_patterns(values: list[Any], place: str) -> None:
@@ -195,7 +197,7 @@ def _check_patterns(values: list[Any], place: str) -> None:
             if isinstance(value, str) and _matches_anything(value):
                 raise UsageError(f"{place}: {value!r} matches every message")
         except (re.error, OverflowError, RecursionError) as error:
-            raise UsageError(f"{place}: {value!r} is no regular expression: {error}") from None
+            raise UsageError(f"{place}: {value!r} is not a regular expression: {error}") from None
 
 
 def _matches_anything(pattern: str) -> bool:
