@@ -6,8 +6,8 @@ from collcheck.spec.rules import RULES
 PAGE = """\
 # Rules and behaviours
 
-A backend is right, or it refuses cleanly. Every failure names the rule that it broke. A rule's
-source is torch's documentation, or the suite's own policy where torch is silent.
+A backend must give the right result, or refuse cleanly. Every failure names the rule that it broke.
+A rule's source is torch's documentation, or the suite's own policy where torch is silent.
 
 | Rule | What must hold | Source |
 |---|---|---|
@@ -15,9 +15,9 @@ source is torch's documentation, or the suite's own policy where torch is silent
 
 ## Behaviours
 
-Where torch leaves a choice, the report says which one the backend made. A result outside the list
-is `wrong`. `{mixed}` is always legal: the answer depends on the position, op, dtype or rank. A
-[target](targets.md) may declare a choice, which is then held to `behaviour.declared`.
+Where torch leaves a choice, the report says which one the backend made. A result that is not in the
+list is `wrong`. `{mixed}` is always legal, and means that the answer depends on the position, op,
+dtype or rank. If a [target](targets.md) declares a choice, any other breaks `behaviour.declared`.
 
 | Behaviour | Question | Legal answers |
 |---|---|---|

@@ -91,4 +91,4 @@ def test_the_absent_rank_is_named(world: CellWorld, cell: Cell) -> None:
         said = raised.summary if raised else "no exception"
         lists = re.findall(r"ranks? ([\d, ]+)", said, re.IGNORECASE)
         is_named = str(absent) in re.findall(r"\d+", " ".join(lists))
-        world.expect(is_named, "barrier.names_absent", f"rank {absent} stayed away: {said}")
+        world.expect(is_named, "barrier.names_absent", f"rank {absent} did not call: {said}")

@@ -32,4 +32,4 @@ def test_every_pair_of_traits(world: CellWorld, cell: Cell) -> None:
     name = cell["collective"]
     covering = Covering(axes_of(world, name), partial(fit, name, cell.ranks))
     left_out = covering.try_every_pair(partial(run_rows, world, name))
-    world.leave_untried(left_out, "a trait of theirs had crashed or missed a deadline by itself")
+    world.leave_untried(left_out, "one of their traits crashed or hung when it was tried alone")

@@ -79,7 +79,7 @@ class Search(Generic[T]):
         (_, first), (example, smallest) = self._failures[0], self._failures[-1]
         message = first.message
         if first.outcome == "hang" and smallest is not first:
-            message += f"\nsmallest to hang, under a tenth of the deadline:\n{smallest.message}"
+            message += f"\nsmallest hang, with a tenth of the deadline:\n{smallest.message}"
         elif smallest is not first:
             # What earlier failures left behind may be all that made the small example fail.
             self._world.restart()

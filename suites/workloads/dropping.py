@@ -121,7 +121,7 @@ def check_dropping(world: CellWorld, cell: Cell) -> None:
         if what != "finished":
             results = {r: completed(call, r, result, names[r]) for r, result in results.items()}
         listed = ", ".join(dict.fromkeys(f"`{name}`" for each in names for name in each))
-        said = f"the caller let go of {listed or 'its handle'}, with {length} elements a segment"
+        said = f"the caller dropped {listed or 'its handle'} ({length} elements for each peer)"
         require_right(world, call, results, said)
         next_results = {rank: each.next_result for rank, each in replies.values.items()}
         require_right(world, then, next_results, f"{said}, and in the next call")

@@ -105,5 +105,5 @@ def device_ended(found: Verdict, case: Case | None) -> list[Breach]:
     """A refusal after which the process cannot go on is not a clean one."""
     if found.outcome != "unsupported" or not found.raised or not ends_the_device(found.raised):
         return []
-    message = f"the device takes no more work after {found.message}"
+    message = f"the device can no longer be used after {found.message}"
     return [Breach("error", "refusal.recovers", message, case)]

@@ -23,9 +23,9 @@ from collcheck.spec.records import RankResult, RemoteError
 
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _RESTARTS = 2
-_HARMFUL = "refusing the same kind of call had broken the group"
-_RAISED = "the same known defect had twice raised in a way that forced a restart"
-_LOST = "the same call had twice shown a known hang or crash"
+_HARMFUL = "an earlier refusal of the same kind of call broke the group"
+_RAISED = "the same known defect has already forced two restarts"
+_LOST = "the same call has already hung or crashed twice, as a known defect"
 
 
 def start_afresh(supervisor: Supervisor) -> None:

@@ -60,9 +60,7 @@ def broken_core(results: Sequence[Result]) -> Iterator[Notice]:
         text = f"{outcomes} in {listing(calls)}, waived as: {reason}"
         rows.append(Row(len({result.id for result, _ in own}), "cell", text))
     if rows:
-        title = (
-            "The core is broken: calls that every backend needs fail, and known defects waive it"
-        )
+        title = "The core is broken: calls that every backend needs fail as known defects"
         yield Notice("core", title, rows)
 
 
@@ -78,7 +76,7 @@ def doubtful_waivers(
             for reason in dict.fromkeys(e.reason for e in entries)
         ]
 
-    remedy = "Narrow each with `cells`, or with axes such as `collectives` and `layouts`."
+    remedy = "Limit each entry with `cells`, or with axes such as `collectives` and `layouts`."
     if unscoped := [defect for defect in defects if defect.is_unscoped]:
         title = "Known defects with no scope, which waive failures anywhere, the core included"
         yield Notice("waivers", title, rows(unscoped), remedy)
@@ -86,13 +84,15 @@ def doubtful_waivers(
         yield Notice("waivers", "Known defects that cover the core", rows(broad))
     if unexplained := [defect for defect in defects if defect.is_unexplained]:
         title = f'{counted(len(unexplained), "known defect")} with the reason "{UNEXPLAINED}"'
-        yield Notice("unexplained", title, rows(unexplained), "Write the true reason in each.")
+        yield Notice(
+            "unexplained", title, rows(unexplained), "Write the real reason in each entry."
+        )
 
 
 def unreviewed_refusals(patterns: Sequence[str]) -> Iterator[Notice]:
     if count := sum(pattern.startswith(UNREVIEWED) for pattern in patterns):
         title = f"{counted(count, 'pattern')} in `refusals` not yet reviewed"
-        remedy = f"Keep those that are refusals and no bugs, and remove their {UNREVIEWED}."
+        remedy = f"Delete each pattern that matches a bug. Remove {UNREVIEWED} from the others."
         yield Notice("unreviewed", title, [], remedy)
     rows = [
         Row(len(classes), "exception type", f"{pattern} matches every {listing(classes)}")
@@ -100,7 +100,7 @@ def unreviewed_refusals(patterns: Sequence[str]) -> Iterator[Notice]:
         if (classes := [name for name in _BUGS if re.search(pattern, f"{name}: ?")])
     ]
     if rows:
-        title = "Patterns in `refusals` that take bugs for refusals"
+        title = "Patterns in `refusals` that would also match bugs"
         yield Notice("unreviewed", title, rows, "Match the words of the message, not its class.")
 
 
@@ -113,8 +113,8 @@ def unrecognized_messages(results: Sequence[Result]) -> Iterator[Notice]:
     if rows:
         title = "Exceptions with unrecognized messages, counted as refusals"
         remedy = (
-            "Check that each is a refusal and no bug. Then add a pattern for it to `refusals` in"
-            " the target file; `collcheck baseline` proposes some."
+            "Check that each is a refusal, and not a bug. Then add a pattern for it to `refusals`"
+            " in the target file. `collcheck baseline` proposes patterns."
         )
         yield Notice("unrecognized", title, rows, remedy)
 
@@ -145,7 +145,7 @@ def own_errors(results: Sequence[Result]) -> Iterator[Notice]:
         remedy = "Please report this. report.html and junit.xml have the traceback."
         yield Notice("errors", "Errors in collcheck itself, not in the backend", rows, remedy)
     if rows := _error_rows({r.id: r.machine_error for r in results if r.machine_error}):
-        remedy = "Make room or raise the limit, then finish the run with --resume."
+        remedy = "Free some space or raise the limit, then finish the run with --resume."
         yield Notice("errors", "Errors of the machine, not of the backend", rows, remedy)
 
 

@@ -62,17 +62,25 @@ BEHAVIOURS = {
     "failed_tensors": Behaviour(
         "What does the tensor of a failed `all_reduce` hold?", ("unchanged", "changed")
     ),
-    "new_world": Behaviour("What if the survivors form a new world?", _ENDINGS),
-    "reinitialization": Behaviour("What if all ranks leave the world and form it again?", _ENDINGS),
-    "world_after_abort": Behaviour("What if the world is aborted and formed again?", _ENDINGS),
+    "new_world": Behaviour(
+        "What happens if one rank dies, and the others form a new world?", _ENDINGS
+    ),
+    "reinitialization": Behaviour(
+        "What happens if all ranks leave the world and form it again?", _ENDINGS
+    ),
+    "world_after_abort": Behaviour(
+        "What happens if the world is aborted and formed again?", _ENDINGS
+    ),
     "abort": Behaviour("What does `wait()` on pending work do after `abort()`?", _ENDINGS),
-    "abort_one_of_two": Behaviour("And what if another group has pending work too?", _ENDINGS),
+    "abort_one_of_two": Behaviour(
+        "What does `wait()` do after `abort()`, if another group has pending work too?", _ENDINGS
+    ),
     "destroy_pending": Behaviour("What does destroying a group with pending work do?", _ENDINGS),
     "start_pending": Behaviour("What does an async call do while an earlier one waits?", _ENDINGS),
-    "mismatch": Behaviour("What if the ranks disagree on the shape or the dtype?", _ENDINGS),
-    "bad_arguments": Behaviour("What if a call's arguments do not fit each other?", _ENDINGS),
+    "mismatch": Behaviour("What happens if the ranks pass different shapes or dtypes?", _ENDINGS),
+    "bad_arguments": Behaviour("What happens if a call's arguments are invalid?", _ENDINGS),
     "metric_counts": Behaviour(
-        "How far is a synchronized count exact? Without float64, it stops at 2^24.",
+        "Up to which value is a summed count exact? Without float64, the limit is 2^24.",
         ("exact_to_2^53", "exact_to_2^24"),
     ),
 }

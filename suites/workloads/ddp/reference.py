@@ -26,7 +26,7 @@ def _construction(plan: Plan, traces: Diaries) -> Findings:
     for rank, trace in traces.items():
         due = {k: v for k, v in plan.states[0].items() if "." in k or trace.syncs_buffers}
         odd = _unlike(due, trace.wrapped_state)
-        yield not odd, "ddp.construction", f"once wrapped, rank {rank} lacks rank 0's {odd}"
+        yield not odd, "ddp.construction", f"after wrapping, rank {rank} lacks rank 0's {odd}"
 
 
 def _forward(plan: Plan, traces: Diaries) -> Findings:
@@ -47,7 +47,7 @@ def _forward(plan: Plan, traces: Diaries) -> Findings:
             batch = canonical_repr(extras(trace.device))
             other = next((each for each in trace.extras if each != batch), None)
             message = (
-                f"rank {rank}'s module got another batch\nexpected  {batch}\nactual    {other}"
+                f"rank {rank}'s module got a wrong batch\nexpected  {batch}\nactual    {other}"
             )
             yield other is None, "ddp.forward", message
 
@@ -69,7 +69,11 @@ def _backward(plan: Plan, traces: Diaries, truncates: bool) -> Findings:
                 yield not odd, "ddp.gradients", message
         for rank, seen in passes.items():
             unused = [name for name, g in seen.gradients.items() if name not in own and g.any()]
-            yield not unused, "ddp.gradients", f"on rank {rank}, unused {unused} have gradients"
+            yield (
+                not unused,
+                "ddp.gradients",
+                f"on rank {rank}, {unused} are unused but have gradients",
+            )
             odd = _unlike(passes[first].parameters, seen.parameters)
             yield (
                 not odd,

@@ -42,7 +42,7 @@ _PLAINEST_FIRST: tuple[CauseKind, ...] = (*_ADDRESSING, "wrong_root", "untouched
 _ENOUGH_BITS = 16  # to name a cause
 _AMPLE_BITS = 256  # to look no further
 _NONE = "none of the usual explanations reproduces these bits"
-_UNSURE = "none named: the wrong elements do not tell the explanations apart"
+_UNSURE = "unclear: the wrong elements are not enough to choose one explanation"
 
 
 class Diagnosis:
