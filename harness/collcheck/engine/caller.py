@@ -67,11 +67,10 @@ class Caller:
 
     def canaries_after(self, refused: Case | None) -> list[Case]:
         canaries = self.fitter.canaries_after(refused)
-        if not self._supervisor.target.communicator:
-            return canaries
-        usable = (substituted(canary, None, self._trials.is_refused) for canary in canaries)
-        found = (self.fitter.declared(each) for each in usable if not self._trials.is_refused(each))
-        return [canary for canary in found if canary]
+        if self._supervisor.target.communicator:
+            usable = (substituted(canary, None, self._trials.is_refused) for canary in canaries)
+            canaries = [each for each in usable if not self._trials.is_refused(each)]
+        return [*filter(None, map(self.fitter.declared, canaries))]
 
     def stream(
         self,

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from collcheck.engine import restarts
 from collcheck.engine.caller import Caller, Judged
+from collcheck.engine.group_watch import GroupWatch
 from collcheck.engine.inference import Inference
 from collcheck.engine.known_refusals import KnownRefusals
 from collcheck.engine.recovery import OnCase, Recovery, device_ended
@@ -46,11 +47,13 @@ class CaseRunner:
     ) -> None:
         self.caller = Caller(supervisor, size, settings, builder)
         self.recovery = Recovery(supervisor, size, builder, self.caller, on_case)
+        self._watch = GroupWatch(supervisor, builder, self.caller)
         self._inference = Inference(supervisor, size, builder, self.caller, known_refusals)
         self._supervisor, self._builder, self._on_case = supervisor, builder, on_case
         self._known, self._budget = known_refusals, restarts.LossBudget(builder)
         self._suspects_refusals = True
         self._new_crashes = 0
+        self._last_watched: Case | None = None  # of the calls that returned
 
     def judged(self, cases: Sequence[Case], may_refuse: bool) -> Iterator[Judged]:
         """Run and record every case. With `may_refuse`, clean refusals are passed over."""
@@ -60,15 +63,31 @@ class CaseRunner:
         if any(case.collective in FUNCTIONAL for case in cases):
             self._supervisor.preload(SLOW_IMPORT)
         inferred = self._inference.refusals_among(cases)
+        if self._watch.is_active and any(map(self._watch.watches, cases)):
+            self._watch.restart_if_broken()
+        for part in self._watch.parts(cases):
+            if self.caller.cut_off:
+                self._builder.leave_untried(len(part), self.caller.cut_off)
+            else:
+                yield from self._judged_part(part, may_refuse, inferred)
+
+    def _judged_part(
+        self, cases: Sequence[Case], may_refuse: bool, inferred: Mapping[Case, Verdict]
+    ) -> Iterator[Judged]:
+        """The cases, and then the canaries that they call for."""
         refusals: dict[str, tuple[Verdict, Case]] = {}  # the last of each collective
-        left = list(cases)
+        left, self._last_watched = list(cases), None
         while left:
             left = yield from self._judged_until_broken(left, may_refuse, inferred, refusals)
+        if self._last_watched:
+            self._watch.check_after(self._last_watched)
         for found, case in () if self.caller.cut_off else refusals.values():
             assert found.raised
             self.recovery.check(found.raised, case)
             if found.outcome == "unsupported":
                 self._check_steadiness(found, case)
+            if self._watch.watches(case):
+                self._watch.restart_if_broken()
 
     def _judged_until_broken(
         self,
@@ -182,6 +201,8 @@ class CaseRunner:
             self._budget.note_return(case)
             self._known.note_return(plan)
             self.caller.accepted_kinds.add(case.kin)
+            if self._watch.watches(case):
+                self._last_watched = case
             if case.lossy and (entry := self.caller.fitter.lossy_entry(case)) is not None:
                 self._builder.note_loss(entry, measured_error(plan, records))
             breaches += self._inconsistent_refusal(case, was_accepted=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from collcheck.engine.group_watch import GroupWatch
 from collcheck.engine.restarts import start_afresh
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.engine.world import CellWorld, StopCell
@@ -40,6 +41,8 @@ def replay(
     start_afresh(supervisor)
     try:
         action(CellWorld(supervisor, cell.ranks, settings, breaches))
+        if not breaches.uses_up_the_world:
+            GroupWatch.of(supervisor, settings, breaches).check_after_cell()
     except StopCell:
         pass
     except WorldLostError as loss:

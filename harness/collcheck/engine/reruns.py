@@ -4,13 +4,17 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from collcheck.engine.caller import HarnessError
+from collcheck.engine.group_watch import KEEPS_WORKING, GroupWatch
 from collcheck.engine.history import CallHistory
 from collcheck.engine.replay import Action, is_stall
 from collcheck.engine.world import CellWorld
 from collcheck.ranks.launcher import TooSmallError, UnavailableError
+from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.rank_group import MachineError
 from collcheck.results.model import Result
 from collcheck.spec.cases import Case
@@ -20,6 +24,7 @@ Replay = Callable[[Action], list[Breach]]  # runs an action in a fresh world
 
 _COLLECTIVES_PER_KIND = 4  # of one rule and cause, one failure in each of so many collectives
 _SECONDS = 60  # once reruns have taken this long, no more are started
+_OF_THE_MACHINE = (MachineError, OSError, TooSmallError, UnavailableError)
 
 
 class Reruns:
@@ -28,6 +33,7 @@ class Reruns:
     def __init__(self) -> None:
         self._tried: dict[tuple[str | None, ...], set[str | None]] = defaultdict(set)
         self._lingering: set[tuple[str | None, ...]] = set()  # kinds that a fresh world was free of
+        self._searched_in_vain: set[tuple[str | None, ...]] = set()
         self._seconds = 0.0
 
     def marked(
@@ -40,7 +46,7 @@ class Reruns:
                 start, history = time.monotonic(), call_history.history(breach.case)
                 try:  # the first try's verdict stands, whatever goes wrong
                     breach = replace(breach, recurrence=_recurrence(breach, history, replay, check))
-                except (MachineError, OSError, TooSmallError, UnavailableError):
+                except _OF_THE_MACHINE:
                     pass
                 except Exception:
                     result = replace(result, suite_error=traceback.format_exc().strip())
@@ -54,6 +60,22 @@ class Reruns:
         """Whether an earlier call may have corrupted the world for later cells too."""
         new = (breach for breach in result.breaches if breach.known is None)
         return any(_kind(result, breach) in self._lingering for breach in new)
+
+    def earlier_harm(
+        self, result: Result, call_history: CallHistory, watch: GroupWatch
+    ) -> Breach | None:
+        """The breach of a call that came before a new failure, and had broken the group."""
+        for breach in (b for b in result.breaches if b.known is None and b.rule != KEEPS_WORKING):
+            kind = _kind(result, breach)
+            is_suspect = watch.is_active or kind in self._lingering
+            if not is_suspect or kind in self._searched_in_vain:
+                continue
+            if history := call_history.history(breach.case):
+                with suppress(HarnessError, WorldLostError, *_OF_THE_MACHINE):
+                    if harm := watch.earlier_harm(breach.case, history):
+                        return harm
+                self._searched_in_vain.add(kind)
+        return None
 
     def _admits(self, result: Result, breach: Breach) -> bool:
         tried = self._tried[_kind(result, breach)]

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from collcheck.engine.case_runner import SLOW_IMPORT, StopCell
 from collcheck.engine.catalogue import Check
+from collcheck.engine.group_watch import GroupWatch
 from collcheck.engine.history import CallHistory
 from collcheck.engine.known_refusals import KnownRefusals
 from collcheck.engine.replay import replay
@@ -77,7 +78,7 @@ class Runner:
         The last cell of a world also sees it torn down. `on_failure` gets the result so far at
         each new failure, so that a kill does not lose it.
         """
-        supervisor, call_history = self.supervisor(target), self.call_history(target)
+        supervisor = self.supervisor(target)
         self._close_other_combinations(target)
         if supervisor.sharers and not shares_a_used_world(cell):
             start_afresh(supervisor)
@@ -88,12 +89,8 @@ class Runner:
             retries = int(bool(builder.breaches))
             start_afresh(supervisor)
             builder = self._attempt(target, cell, check, is_last, on_failure)
-        result = call_history.explained(builder.result())
-        if self._reruns and not builder.is_cut_short:
-            again = partial(replay, supervisor, cell, self.settings)
-            result = self._reruns.marked(result, call_history, again, lambda w: check(w, cell))
-            if self._reruns.suspects_the_world(result):
-                self.restart(target)
+        again = partial(self._attempt, target, cell, check, is_last, on_failure)
+        result = self._attributed(target, builder, check, again)
         self._decide_on_stopping(supervisor, result)
         result.startup = supervisor.take_startup() + Startup(retries=retries)
         return result
@@ -115,6 +112,41 @@ class Runner:
     def close(self) -> None:
         for supervisor in self._supervisors.values():
             supervisor.close()
+
+    def _attributed(
+        self, target: str, builder: ResultBuilder, check: Check, again: Callable[[], ResultBuilder]
+    ) -> Result:
+        """The result. If an earlier call had broken the group, the cell gets a new attempt."""
+        result = self._with_reruns(target, builder, check)
+        if not (harm := self._earlier_harm(target, builder, result)):
+            return result
+        # A failure of another kind may be the cell's own, and need not come again.
+        while all(b.known or b.outcome in ("error", harm.outcome) for b in builder.breaches):
+            builder = again()
+            if not self._earlier_harm(target, builder, builder.result()):
+                break
+        if not any(b.rule == harm.rule and b.known is None for b in builder.breaches):
+            builder.add([replace(harm, recurrence=REPEATABLE)])
+        return self._with_reruns(target, builder, check)
+
+    def _with_reruns(self, target: str, builder: ResultBuilder, check: Check) -> Result:
+        supervisor, call_history = self.supervisor(target), self.call_history(target)
+        result, cell = call_history.explained(builder.result()), builder.cell
+        if not self._reruns or builder.is_cut_short:
+            return result
+        again = partial(replay, supervisor, cell, self.settings)
+        result = self._reruns.marked(result, call_history, again, lambda w: check(w, cell))
+        if self._reruns.suspects_the_world(result):
+            self.restart(target)
+        return result
+
+    def _earlier_harm(self, target: str, builder: ResultBuilder, result: Result) -> Breach | None:
+        if not self._reruns or builder.is_cut_short or not result.is_new_failure:
+            return None
+        watch = GroupWatch.of(self.supervisor(target), self.settings, builder)
+        if harm := self._reruns.earlier_harm(result, self.call_history(target), watch):
+            self.restart(target)
+        return harm
 
     def _close_other_combinations(self, target: str) -> None:
         """A run can have dozens, one after another, and each fork server holds torch in memory."""
@@ -186,7 +218,9 @@ class Runner:
             builder.add([_breach_of(loss, supervisor, cell.ranks)])
         builder.has_ended_early = not has_finished and bool(builder.breaches)
         builder.has_lost_its_world = not supervisor.is_live
-        if builder.uses_up_the_world or supervisor.sharers:
+        if not (builder.uses_up_the_world or supervisor.sharers):
+            GroupWatch.of(supervisor, self.settings, builder).check_after_cell()
+        else:
             may_share = not builder.breaches and not is_last
             if not (may_share and shares_a_used_world(cell) and _can_share(supervisor, cell)):
                 start_afresh(supervisor)

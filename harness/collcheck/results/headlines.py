@@ -46,6 +46,7 @@ _OF_RULES = {
     "refusal.declared": "A declared call is refused",
     "refusal.clean": "A refused call changes its tensors",
     "refusal.recovers": "A refused call breaks the group",
+    "group.keeps_working": "A call returns, and breaks the group",
     "refusal.steady": "A call is refused only sometimes",
     "refusal.required": "An op without meaning is accepted",
     "handle.completes": "is_completed() stays False",

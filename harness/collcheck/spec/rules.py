@@ -96,6 +96,7 @@ RULES = {
     "refusal.recovers": Rule(
         "The group still works after a call that every rank refused.", _POLICY
     ),
+    "group.keeps_working": Rule("The group still works after a call that returned.", _POLICY),
     "refusal.steady": Rule(
         "The same call is always accepted, or always refused. What has just worked, at another"
         " size or as the calls of a program, is refused only with a stated limit.",
