@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from collcheck.engine.group_watch import KEEPS_WORKING
+
 STAND_INS = Path(__file__).parent / "stand_ins"
 FAULTS = "bfloat16_reduce_lost stale_staging_buffer barrier_only_holds_zero second_wait_hangs"
 CELLS = [
@@ -51,11 +53,33 @@ def test_only_the_first_hang_costs_a_second_deadline(run):
     assert sorted(recurrences(run, "handles"), key=str) == [None, "repeatable"]
 
 
-def test_a_corrupted_world_costs_one_cell_also_where_no_rerun_is_made(collcheck):
+def corrupting_run(collcheck, more=""):
     (collcheck.folder / "corrupting.toml").write_text(
-        f'backend = "gloo"\nimports = ["corrupting_gather"]\npython_path = ["{STAND_INS}"]\n'
+        f'backend = "gloo"\nimports = ["corrupting_gather"]\npython_path = ["{STAND_INS}"]\n{more}'
     )
     cells = "--select=movement/gather/{int8,int32,int64,uint8,float16,float32}"
-    run = collcheck.run("--target=corrupting.toml", "--ranks=2", "-n0", cells)
-    failed = {each["dtype"] for each in run.results.values() if each["outcome"] != "pass"}
-    assert failed == {"int32", "uint8"}
+    run = collcheck.run("--target=corrupting.toml", "--ranks=2", "--tier=smoke", "-n0", cells)
+    found = {
+        (result["dtype"], breach["rule"], breach["case"]["dtype"])
+        for result in run.results.values()
+        for breach in result.get("breaches", ())
+    }
+    return run, found
+
+
+def test_a_broken_group_is_attributed_to_the_call_that_broke_it(collcheck):
+    run, found = corrupting_run(collcheck)
+    # The first shows only in the next cell. From then on, canaries follow each gather.
+    assert found == {("int32", KEEPS_WORKING, "int8"), ("int64", KEEPS_WORKING, "int64")}
+    assert run.status == 1
+    assert "gather returned, and the next gather failed" in run.stdout
+
+
+def test_a_listed_call_that_breaks_the_group_waives_no_other(collcheck):
+    entry = (
+        '[[known_defects]]\nreason = "It breaks the group."\ncollectives = "gather"\n'
+        f'dtypes = ["int8", "int64"]\noutcome = "wrong"\nrule = "{KEEPS_WORKING}"\n'
+    )
+    run, found = corrupting_run(collcheck, entry)
+    assert found == {(dtype, KEEPS_WORKING, dtype) for dtype in ("int8", "int64")}
+    assert (run.status, run.report["verdict"]) == (0, "pass_with_known_defects")

@@ -87,7 +87,7 @@ class CaseRunner:
             if found.outcome == "unsupported":
                 self._check_steadiness(found, case)
             if self._watch.watches(case):
-                self._watch.restart_if_broken()
+                self._watch.restart_if_broken(case)
 
     def _judged_until_broken(
         self,

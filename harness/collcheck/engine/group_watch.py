@@ -17,7 +17,7 @@ from collcheck.engine.caller import Caller
 from collcheck.engine.result_builder import ResultBuilder
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.settings import Settings
-from collcheck.spec.cases import Case
+from collcheck.spec.cases import Case, Members
 from collcheck.spec.modes import mode_of
 from collcheck.spec.outcomes import Breach, Outcome
 
@@ -74,7 +74,7 @@ class GroupWatch:
         for at, case in enumerate(cases[:-1] if self.is_active else ()):
             # Calls in flight stay together. So do those whose harm is on record, to save worlds.
             may_go_on = case.collective in self._seen or mode_of(case.mode).overlaps
-            is_continued = may_go_on and cases[at + 1].collective == case.collective
+            is_continued = may_go_on and _channel(cases[at + 1]) == _channel(case)
             if self.watches(case) and not is_continued:
                 yield cases[start : at + 1]
                 start = at + 1
@@ -91,9 +91,9 @@ class GroupWatch:
             self._builder.add([_breach(None, found)])
             self._learnt.collectives.update(filter(None, [self._builder.cell["collective"]]))
 
-    def restart_if_broken(self) -> None:
-        """After trial calls, which are not recorded."""
-        self._failure_now(None)
+    def restart_if_broken(self, case: Case | None = None) -> None:
+        """After trial calls like this one, which are not recorded."""
+        self._failure_now(case)
 
     def earlier_harm(self, victim: Case | None, history: Sequence[Case]) -> Breach | None:
         """An earlier call after which a canary always fails. From now on it is watched."""
@@ -112,9 +112,10 @@ class GroupWatch:
         return None
 
     def _canaries(self, case: Case | None) -> list[Canaries]:
-        """The usual one, and then the case's own, since a call may break only its collective."""
+        """The usual one, and then the case's own: a call may break only its collective or group."""
         found = self._caller.canaries_after(case)
-        return [tuple(found[at::-1]) for at in range(len(found))]
+        in_its_group = [replace(each, group=case.group) for each in found] if case else found
+        return [*dict.fromkeys(map(tuple, [found[:1], in_its_group[:1], in_its_group[::-1]]))]
 
     def _failure_now(self, case: Case | None) -> _Failure | None:
         """A failure costs the world."""
@@ -157,6 +158,10 @@ class GroupWatch:
         if outcome not in ("hang", "crash"):
             outcome = "wrong" if outcome == "pass" else "error"
         return _Failure(plan.case, outcome, message, returned)
+
+
+def _channel(case: Case) -> tuple[str, Members | None]:
+    return case.collective, case.group
 
 
 def _breach(case: Case | None, failure: _Failure) -> Breach:
