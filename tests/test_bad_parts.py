@@ -32,10 +32,27 @@ def named(found):
 )
 def test_a_bad_sender_is_named_from_reductions_alone(ranks, dtype, op, change):
     strikes = always(lambda source, _: source == 1)
-    found = tallies(
-        ranks, ["all_reduce"], strikes, change, dtype, op, calls=200 if op == "MAX" else 80
-    )
+    calls = 100 if op == "MAX" else 40
+    found = [
+        tally
+        for each in (dtype, "float64")
+        for tally in tallies(ranks, ["all_reduce"], strikes, change, each, op, calls)
+    ]
     assert named(found) == [("sender", (1,))]
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "passed", "words"),
+    [
+        (["float8_e5m2"], [], "of float8_e5m2"),
+        (["float8_e5m2", "float16"], [("float32", "SUM")], "of float16 and float8_e5m2"),
+        (["float8_e5m2", "float16"], [("float16", "MIN")], "with SUM"),
+    ],
+)
+def test_arithmetic_that_loses_one_ranks_input_accuses_no_one(dtypes, passed, words):
+    strikes = always(lambda source, _: source == 2)
+    found = [t for each in dtypes for t in tallies(3, ["all_reduce"], strikes, zeros, each)]
+    assert source_of(found, passed).startswith(f"{NO_ONE}: only reductions {words} are damaged")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from collcheck.oracle.diagnosis.tracing import Tracer, is_traceable
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.model import Result
-from collcheck.results.suspects import by_world, place_of, source_of
+from collcheck.results.suspects import by_world, kernels_that_passed, place_of, source_of
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.outcomes import Breach
@@ -66,7 +66,7 @@ class CallHistory:
             diagnosis = self._diagnoses.get((breach.rule, breach.known))
             if diagnosis and diagnosis.first == replace(breach, count=1):
                 breach = replace(diagnosis.breach, count=breach.count)
-                breach = self._with_source(breach)
+                breach = self._with_source(breach, result)
             breaches.append(breach)
         return result.with_breaches(breaches)
 
@@ -77,13 +77,14 @@ class CallHistory:
         world = log[min(at, len(log) - 1)][0] if log else 0
         return [earlier for number, earlier in log[:at] if number == world]
 
-    def _with_source(self, breach: Breach) -> Breach:
+    def _with_source(self, breach: Breach, result: Result) -> Breach:
         """A named cause is a mistake in the software, whichever rank it shows on."""
         tracers = [tracer for key, tracer in self._tracers.items() if key[0] == breach.rule]
         if breach.cause_kind or breach.known is not None or not tracers:
             return breach
         damage = tuple(tracer.damage(self._made) for tracer in tracers)
-        return replace(breach, damage=damage, source=source_of(by_world(damage)[-1]))
+        source = source_of(by_world(damage)[-1], kernels_that_passed([result], result.ranks))
+        return replace(breach, damage=damage, source=source)
 
     def _diagnose(self, plan: CasePlan, result: Records, found: Sequence[Breach]) -> None:
         records = [record for record in result if record and not record.raised]

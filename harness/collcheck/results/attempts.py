@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from collcheck.results.measurements import Soak
 from collcheck.results.model import Result
-from collcheck.results.suspects import by_world, source_of
+from collcheck.results.suspects import by_world, kernels_that_passed, source_of
 from collcheck.results.tallies import summed
+from collcheck.spec.damage import Kernel
 from collcheck.spec.outcomes import INTERMITTENT, Breach, Outcome, worst_first
 
 _Kind = tuple[Outcome, str, str | None]
@@ -53,7 +54,9 @@ def _breaches(earlier: Result, later: Result) -> list[Breach]:
     by_kind = {_kind(breach): breach for breach in later.breaches}
     for breach in earlier.breaches:
         if again := by_kind.get(_kind(breach)):
-            by_kind[_kind(breach)] = _sum(breach, again)
+            by_kind[_kind(breach)] = _sum(
+                breach, again, kernels_that_passed([earlier, later], later.ranks)
+            )
         elif later.cut_short:
             by_kind[_kind(breach)] = breach
         else:
@@ -61,9 +64,9 @@ def _breaches(earlier: Result, later: Result) -> list[Breach]:
     return worst_first(by_kind.values())
 
 
-def _sum(earlier: Breach, later: Breach) -> Breach:
+def _sum(earlier: Breach, later: Breach, passed: set[Kernel]) -> Breach:
     damage = () if later.cause_kind else (*earlier.damage, *later.damage)
-    source = source_of(by_world(damage)[-1]) if damage else None
+    source = source_of(by_world(damage)[-1], passed) if damage else None
     return replace(later, count=earlier.count + later.count, damage=damage, source=source)
 
 

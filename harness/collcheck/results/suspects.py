@@ -2,14 +2,17 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from collcheck.spec.damage import Damage, Suspect, SuspectKind
+from collcheck.results.axes import listing
+from collcheck.results.model import Result
+from collcheck.spec.damage import Damage, Kernel, Suspect, SuspectKind
 
 # In bits. A defect that strikes ranks at random gets a suspect this far once in 4,000 tallies.
 _ENOUGH = 12
 _CLEAR_LEAD = 10  # over a rival, which is otherwise named too
 _EXPLAINED_SHARE = 0.95
+_MOST_SPARED = 1 / 3  # of the dtypes or ops that were tried, if reductions alone are to name a part
 NO_ONE = "no card or link is singled out"
 
 
@@ -41,17 +44,43 @@ def total_of(tallies: Sequence[Damage]) -> Damage:
         to_root=sum(tally.to_root for tally in tallies),
         is_direct=all(tally.is_direct for tally in tallies),
         suspects=tuple(Suspect(*part, count, evidence[part]) for part, count in calls.items()),
+        kernels=tuple(dict.fromkeys(kernel for tally in tallies for kernel in tally.kernels)),
     )
 
 
-def singled_out(tallies: Sequence[Damage]) -> tuple[Damage, list[Suspect]]:
+def kernels_that_passed(results: Iterable[Result], ranks: int) -> set[Kernel]:
+    """The reductions that passed in worlds of this size."""
+    tallies = (each for r in results if r.ranks == ranks for each in r.tallies or ())
+    return {(each.dtype, each.op) for each in tallies if each.op and each.outcome == "pass"}
+
+
+def _confined_to(damage: Damage, passed: Collection[Kernel]) -> str:
+    """The few reductions that have all the damage, in words. Nothing if it is more widespread.
+
+    A reduction takes its inputs in some order, so a defect of its arithmetic can keep losing the
+    same rank's. What tells a bad card from that is that it does not choose a dtype or an op.
+    """
+    if not damage.kernels or any(op is None for _, op in damage.kernels):
+        return ""
+    for axis in (0, 1):
+        damaged = {str(kernel[axis]) for kernel in damage.kernels}
+        tried = damaged | {str(kernel[axis]) for kernel in passed}
+        if 1 - len(damaged) / len(tried) >= _MOST_SPARED or (axis == 0 and len(damaged) == 1):
+            return f"reductions {('of', 'with')[axis]} {listing(sorted(damaged))}"
+    return ""
+
+
+def singled_out(
+    tallies: Sequence[Damage], passed: Collection[Kernel] = ()
+) -> tuple[Damage, list[Suspect]]:
     """The suspects that cannot be told apart, all at one card or in one pair, and their tally.
 
     A ring or a tree spreads one link's damage over many routes. Point-to-point calls then decide.
     """
     direct = [tally for tally in tallies if tally.is_direct]
     for some in filter(None, [tallies, direct]):
-        if suspects := _standing_out(total := total_of(some)):
+        total = total_of(some)
+        if (suspects := _standing_out(total)) and not _confined_to(total, passed):
             return total, suspects
     return total_of(tallies), []
 
@@ -87,9 +116,12 @@ def _is_narrower(one: Suspect, other: Suspect) -> bool:
     return is_both_ways and one.type != other.type and set(one.ranks) == set(other.ranks)
 
 
-def source_of(tallies: Sequence[Damage]) -> str:
+def source_of(tallies: Sequence[Damage], passed: Collection[Kernel] = ()) -> str:
     """One sentence on where the damage in one world came from."""
-    damage, suspects = singled_out(tallies)
+    damage, suspects = singled_out(tallies, passed)
+    if not suspects and _standing_out(damage):
+        where = _confined_to(damage, passed)
+        return f"{NO_ONE}: only {where} are damaged, as by a defect of their arithmetic"
     if not suspects:
         return f"{NO_ONE}: {_why_no_one(damage)}"
     names = _names(suspects, damage.places)

@@ -6,6 +6,7 @@ import msgspec
 
 # A card is both a sender and a receiver. A link has a direction, and a two-way link has both.
 SuspectKind = Literal["sender", "receiver", "card", "link", "two_way_link"]
+Kernel = tuple[str, str | None]  # a dtype and an op; None where data is only moved
 
 
 class Suspect(msgspec.Struct, frozen=True):
@@ -28,3 +29,4 @@ class Damage(msgspec.Struct, frozen=True, omit_defaults=True):
     to_root: int = 0
     is_direct: bool = False  # of point-to-point calls, whose data no third rank passes on
     suspects: tuple[Suspect, ...] = ()
+    kernels: tuple[Kernel, ...] = ()  # of the damaged calls

@@ -23,7 +23,7 @@ from collcheck.oracle.diagnosis.routes import (
 )
 from collcheck.spec.cases import Case, Members
 from collcheck.spec.collectives import COLLECTIVES
-from collcheck.spec.damage import Damage, Suspect
+from collcheck.spec.damage import Damage, Kernel, Suspect
 from collcheck.spec.dtypes import Array
 
 _DOUBT = 0.25  # the damage in a reduction may be of a kind that was not tried
@@ -51,6 +51,7 @@ class Tracer:
         self.calls = 0
         self._places, self._is_direct = tuple(places), is_direct
         self._traced = self._from_root = self._to_root = 0
+        self._kernels: dict[Kernel, None] = {}  # in the order seen
         self._sent: Counter[int] = Counter()
         self._received: Counter[int] = Counter()
         self._log_chances: dict[_Kind, dict[Part, list[float]]] = defaultdict(
@@ -66,6 +67,7 @@ class Tracer:
             routes = {(members[source], rank) for source, rank in call.deliveries}
             sources, readings = {source for source, _ in routes}, [(1.0, routes)]
         self.calls += 1
+        self._kernels[case.dtype, case.op] = None
         self._sent.update(sources)
         self._received.update(receivers)
         if COLLECTIVES[case.collective].rooted:
@@ -109,6 +111,7 @@ class Tracer:
             from_root=self._from_root,
             to_root=self._to_root,
             is_direct=self._is_direct,
+            kernels=tuple(self._kernels),
             suspects=tuple(
                 Suspect(*part, count, round(evidence[part], 2))
                 for part, count in sorted(calls.items())
