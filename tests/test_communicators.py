@@ -106,6 +106,15 @@ def test_right_communicators_pass(collcheck):
         assert narrow[f"{cell}/ranks=3"] == "pass"
 
 
+def test_a_library_that_is_switched_off_does_not_pass(collcheck):
+    text = f'communicator = "stand_in_communicators:SwitchedOff"\n{STAND_INS}'
+    (collcheck.folder / "off.toml").write_text(text)
+    cells = "--select={sizes/empty,reductions/all_reduce/float32/SUM}"
+    run = collcheck.run("--target=off.toml", "--tier=smoke", "--ranks=1,2", "-n0", cells)
+    assert {each["ranks"] for each in run.results.values() if each["outcome"] == "pass"} == {1, 2}
+    assert run.report["verdict"] == "incomplete"
+
+
 def test_a_lossy_process_group(tmp_path):
     lossy = FAULTY.partition("[[lossy]]")[2]
     text = f'backend = "gloo"\nimports = "lossy_gloo"\n{STAND_INS}[[lossy]]{lossy}'
@@ -129,6 +138,8 @@ DEFECTS = {
     "reductions/all_reduce/float64/SUM": ("wrong", "lossy.bound", "stale or mixed-up scales"),
     "reductions/all_reduce/bfloat16/SUM": ("wrong", "lossy.bound", "values from before the call"),
     "movement/all_gather/float32": ("wrong", "tensor.metadata", "came back as a tensor that has"),
+    "movement/broadcast/float32": ("error", "call.result", "returned a meta tensor"),
+    "movement/broadcast/int32": ("error", "call.result", "the layout torch.sparse_coo"),
     "barrier/barrier/sync": ("wrong", "barrier.waits", "was held back"),
     "world/teardown": ("error", "world.teardown", "KeyError: 'buffer'"),
 }

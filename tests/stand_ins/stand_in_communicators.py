@@ -117,6 +117,18 @@ class Narrow:
         return torch.stack(gathered(dense(tensor))).double().sum(0).to(tensor.dtype)
 
 
+class SwitchedOff:
+    """It takes only the calls that need no peer."""
+
+    def __init__(self, context):
+        self.size = context.size
+
+    def all_reduce(self, tensor, op):
+        if op != "SUM" or (self.size > 1 and tensor.numel()):
+            raise NotImplementedError("disabled")
+        return tensor
+
+
 class Faulty(Whole):
     """Each dtype of all_reduce has a defect of its own, and so have some other methods."""
 
@@ -155,6 +167,10 @@ class Faulty(Whole):
 
     def all_gather(self, tensor):
         return torch.stack(gathered(dense(tensor)))
+
+    def broadcast(self, tensor, src):
+        result = super().broadcast(tensor, src)
+        return result.to("meta") if tensor.is_floating_point() else result.to_sparse()
 
     def barrier(self):
         pass

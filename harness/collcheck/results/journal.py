@@ -133,7 +133,12 @@ def report_of(entries: Iterable[Entry]) -> Report:
 
 def verdict_of(results: list[Result], run: Run, waivers: list[Waiver]) -> Verdict:
     communicators = {target.name for target in run.settings.targets if target.communicator}
-    checked = {r.target for r in results if _shows_something(r, r.target in communicators)}
+    with_peers = {result.target for result in results if result.ranks > 1}
+    checked = {
+        result.target
+        for result in results
+        if _shows_something(result, result.target in communicators, result.target in with_peers)
+    }
     has_unchecked_target = any(target.name not in checked for target in run.settings.targets)
     # An error of the suite or the machine takes nothing from the failures that were found.
     disturbed = [bool(result.suite_error or result.machine_error) for result in results]
@@ -148,13 +153,17 @@ def verdict_of(results: list[Result], run: Run, waivers: list[Waiver]) -> Verdic
     return "pass_with_known_defects" if any(result.known for result in results) else "pass"
 
 
-def _shows_something(result: Result, is_communicator: bool) -> bool:
+def _shows_something(result: Result, is_communicator: bool, has_peers: bool) -> bool:
     """A communicator has no core, so it could refuse every call or list it as a known defect."""
     has_passed = bool(result.counts.get("pass"))
     if not is_communicator:
         return has_passed or result.outcome in FAILURES
     is_about_the_world = result.suite == "world" or result.id.startswith(_WORLD_CELLS)
-    return result.is_new_failure or (has_passed and not is_about_the_world)
+    # A library that is switched off still hands back an empty tensor, or that of a lone rank.
+    passed = [tally for tally in result.tallies or () if tally.outcome == "pass"]
+    is_empty = passed and all(tally.trait == "empty" for tally in passed)
+    is_trivial = is_about_the_world or is_empty or (has_peers and result.ranks == 1)
+    return result.is_new_failure or (has_passed and not is_trivial)
 
 
 def _losses(target: Target, results: list[Result]) -> list[Loss]:

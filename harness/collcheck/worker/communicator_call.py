@@ -38,12 +38,10 @@ class CommunicatorCall(PendingCall):
             self.is_under_way = True
             if not owes_a_result(invocation, self._context.rank):
                 continue
-            if isinstance(value, torch.Tensor):
-                self._due[self._passed(invocation)] = value
-            else:
-                self._due[self._passed(invocation)] = None
-                shown = "None" if value is None else f"a {type(value).__name__}"
-                self.no_result = f"{_method(invocation)} returned {shown}, and not its result"
+            unusable = _as_unusable(value)
+            self._due[self._passed(invocation)] = None if unusable else value
+            if unusable:
+                self.no_result = f"{_method(invocation)} returned {unusable}, and not its result"
 
     def _bound(self, invocation: Invocation) -> Callable[[], object]:
         method, tensor = _method(invocation), self._tensors.get(self._passed(invocation))
@@ -107,6 +105,17 @@ class CommunicatorCall(PendingCall):
         rank, is_scattered = self._context.rank, self._collective.reduces
         own = given.segments[rank : rank + 1] if is_scattered else given.segments
         return bool(own) and own == output.segments
+
+
+def _as_unusable(value: object) -> str:
+    """What the value is, unless it is a tensor that the caller could use in place of its own."""
+    if not isinstance(value, torch.Tensor):
+        return "None" if value is None else f"an object of type {type(value).__name__}"
+    if value.is_meta:
+        return "a meta tensor"
+    if value.is_nested or value.layout != torch.strided:
+        return "a nested tensor" if value.is_nested else f"a tensor with the layout {value.layout}"
+    return ""
 
 
 def _method(invocation: Invocation) -> str:
