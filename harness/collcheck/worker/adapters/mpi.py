@@ -1,6 +1,7 @@
 """torch's MPI backend, which takes its ranks from the MPI library and needs no store."""
 
 import ctypes
+import os
 from contextlib import suppress
 
 import torch
@@ -15,6 +16,9 @@ class MpiAdapter(Adapter):
     def join(self) -> None:
         if not dist.is_mpi_available():
             raise RuntimeError(f"torch {torch.__version__} was built without MPI")
+        # Killed ranks leave Open MPI's shared memory behind. Here it goes with the world's folder.
+        folder = os.path.dirname(self.assignment.supervisor)
+        os.environ.setdefault("OMPI_MCA_btl_sm_backing_directory", folder)
         dist.init_process_group("mpi", timeout=self.timeout)
         found = dist.get_rank(), dist.get_world_size()
         expected = self.assignment.rank, self.assignment.size
