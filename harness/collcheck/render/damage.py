@@ -14,7 +14,7 @@ from collcheck.spec.damage import Damage
 
 _RANKS_SHOWN = 8
 _TO_CONFIRM = (
-    "to confirm: software that goes by rank number would look the same, so run again with the"
+    "to confirm: a bug that depends on the rank number would look the same, so run again with the"
     " devices in another order"
 )
 

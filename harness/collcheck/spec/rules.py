@@ -22,9 +22,9 @@ RULES = {
         "Each rank reports the rank, world size and backend name that it was started with.",
         "The `get_rank`, `get_world_size` and `get_backend` docstrings",
     ),
-    "world.device": Rule("Each rank's tensors lie on the device that its target names.", _POLICY),
+    "world.device": Rule("Each rank's tensors are on the device that its target names.", _POLICY),
     "world.served": Rule("Calls are served by the module that the target names.", _POLICY),
-    "world.start": Rule("Every rank joins the world, in time and alive.", _POLICY),
+    "world.start": Rule("Every rank joins the world in time, without crashing.", _POLICY),
     "world.teardown": Rule("Every rank leaves the world and exits cleanly, in time.", _POLICY),
     "call.returns": Rule("Every call returns or raises within its deadline.", _POLICY, stalls=True),
     "call.survives": Rule("No call ends a rank's process.", _POLICY),
@@ -44,8 +44,8 @@ RULES = {
         about_values=True,
     ),
     "reduction.bound": Rule(
-        "A reduction that rounds stays within the error that some order of rounding to nearest"
-        " can reach.",
+        "The error of an inexact reduction is no larger than rounding to nearest can cause in"
+        " some order of the ranks.",
         f"{_POLICY}, from IEEE 754",
         about_values=True,
     ),
@@ -60,8 +60,8 @@ RULES = {
         "After `all_reduce` every rank holds the same bits.", "The `all_reduce` docstring"
     ),
     "lossy.bound": Rule(
-        "A result of a call that is declared lossy is off by no more than the declared error times"
-        " the sum, over the ranks, of each input's largest magnitude, and the dtype's rounding.",
+        "The error of a call that is declared lossy is at most the dtype's rounding, plus the"
+        " declared error times the sum of each rank's largest input magnitude.",
         _POLICY,
         about_values=True,
     ),
@@ -72,20 +72,22 @@ RULES = {
     ),
     "tensor.input": Rule("A tensor that is only an input is unchanged.", _POLICY),
     "tensor.neighbours": Rule(
-        "No byte outside a tensor changes, the gaps between its strides included.", _POLICY
+        "No byte outside a tensor changes. This includes the gaps between strided elements.",
+        _POLICY,
     ),
     "tensor.metadata": Rule(
-        "A tensor keeps its shape, dtype, device, strides and storage; a returned one has the"
-        " documented shape and its input's dtype and device.",
+        "A tensor keeps its shape, dtype, device, strides and storage. A returned tensor has the"
+        " documented shape, and the dtype and device of its input.",
         _POLICY,
     ),
     "tensor.in_place": Rule(
-        "Results land in the caller's tensors, and the caller's lists keep their entries.",
+        "Results are written into the caller's tensors, and the caller's lists keep their entries.",
         "The `all_gather` and `gather` docstrings",
     ),
     "refusal.core": Rule(
-        "The world's facts are never refused, nor `reduce`, `all_reduce`, `all_gather` and"
-        " `broadcast` on contiguous, non-empty float32 and int32 with SUM, PRODUCT, MIN and MAX.",
+        "The core is never refused: the queries for rank, world size and backend, and `reduce`,"
+        " `all_reduce`, `all_gather` and `broadcast` on contiguous, non-empty float32 and int32"
+        " with SUM, PRODUCT, MIN and MAX.",
         _POLICY,
         forbids_raising=True,
     ),
@@ -98,20 +100,21 @@ RULES = {
     ),
     "group.keeps_working": Rule("The group still works after a call that returned.", _POLICY),
     "refusal.steady": Rule(
-        "The same call is always accepted, or always refused. What has just worked, at another"
-        " size or as the calls of a program, is refused only with a stated limit.",
+        "The same call is always accepted or always refused. If it has just worked at another"
+        " size, or if each call of a program works alone, a refusal must state a limit.",
         _POLICY,
         forbids_raising=True,
     ),
     "refusal.required": Rule(
-        "An op that has no meaning on a dtype is refused; a world of one may do nothing instead.",
+        "An op that has no meaning for a dtype is refused. A world of one rank may do nothing"
+        " instead.",
         _POLICY,
     ),
     "handle.completes": Rule(
         "`is_completed()` turns True once the work is done.", _HANDLES, stalls=True
     ),
     "timeout.ends_call": Rule(
-        "A call that lacks a peer raises, or its process aborts, once its timeout has passed.",
+        "If a peer is missing, the call raises or aborts its process after its timeout.",
         f"The `timeout` argument in {_TIMEOUTS}",
         stalls=True,
     ),
@@ -124,13 +127,13 @@ RULES = {
         f"{_HANDLES}, and the `Work` docstrings",
     ),
     "peer.needed": Rule(
-        "No call succeeds with a result that lacks the part of an absent or dead peer, unless the"
-        " target declares elastic groups.",
+        "No call succeeds without the data of an absent or dead peer, unless the target declares"
+        " elastic groups.",
         _POLICY,
     ),
     "lifetime.held": Rule(
-        "A call's result and the caller's other memory do not depend on the caller keeping its"
-        " tensors, handles or groups.",
+        "If the caller drops its tensors, handles or groups, the call's result stays right and no"
+        " other memory changes.",
         _POLICY,
     ),
     "resources.level_off": Rule(
@@ -148,8 +151,8 @@ RULES = {
         "The `monitored_barrier` docstring",
     ),
     "object.intact": Rule(
-        "Objects arrive in the documented places with their values and types, and the sender's"
-        " are unchanged.",
+        "Objects arrive in the documented places, with the same values and types. The sender's"
+        " objects are unchanged.",
         "Each object collective's docstring",
     ),
     "object.bytes": Rule(
@@ -158,17 +161,17 @@ RULES = {
     ),
     "object.unpicklable": Rule("An object that cannot be pickled raises on its rank.", _POLICY),
     "group.members": Rule(
-        "A group has the members that it was made with, translates their ranks both ways, and"
-        " reduces and broadcasts among them alone.",
+        "A group has the members that it was made with, and translates between group ranks and"
+        " global ranks. Only its members take part in its calls.",
         "The `new_group`, `get_group_rank` and `get_global_rank` docstrings",
     ),
     "topology.step": Rule(
-        "Each shared part is reduced over exactly the tasks that share it, and a task's ranks hold"
-        " what its root broadcast.",
+        "Each shared part of the model is reduced over exactly the tasks that share it. A task's"
+        " ranks receive what its root broadcast.",
         "The `all_reduce` and `broadcast` docstrings",
     ),
     "ddp.construction": Rule(
-        "Once wrapped, every replica holds rank 0's parameters and buffers.", _DDP
+        "After wrapping, every replica has rank 0's parameters and buffers.", _DDP
     ),
     "ddp.forward": Rule(
         "A wrapper hands its inputs to the module intact and on the right device, and returns the"
@@ -176,13 +179,14 @@ RULES = {
         _DDP,
     ),
     "ddp.gradients": Rule(
-        "Gradients are the mean over the ranks, within the bound of AVG; under `no_sync` they are"
-        " the rank's own; a parameter that no rank used has none.",
+        "Gradients are the mean over the ranks, within the error bound of AVG. Under `no_sync`,"
+        " each rank keeps its own. A parameter that no rank used has no gradient.",
         _DDP,
     ),
     "ddp.identical": Rule("After each step all replicas hold the same bits.", _DDP),
     "batch_norm.statistics": Rule(
-        "`SyncBatchNorm` normalizes, and differentiates, by the statistics of the whole batch.",
+        "`SyncBatchNorm` uses the statistics of the whole batch, in the forward and backward"
+        " passes.",
         "The `SyncBatchNorm` docstring",
     ),
     "sharded.step": Rule(
@@ -196,7 +200,7 @@ RULES = {
         "The docstrings of the hooks, `ZeroRedundancyOptimizer` and `fully_shard`",
     ),
     "workload.dtensor": Rule(
-        "A DTensor stands for the same whole tensor after it is distributed or redistributed.",
+        "A DTensor represents the same whole tensor after it is distributed or redistributed.",
         "The `distribute_tensor` and `DTensor.redistribute` docstrings",
     ),
     "workload.tensor_parallel": Rule(
@@ -223,11 +227,11 @@ RULES = {
         "Functional collectives give the same results and gradients under `torch.compile`.", _POLICY
     ),
     "workload.graph": Rule(
-        "Each replay of a captured collective works on the data that its input then holds.",
+        "Each replay of a captured collective uses the current contents of its input.",
         "The `torch.cuda.CUDAGraph` docstring",
     ),
     "user.runs": Rule(
-        "A user's helper or wrapper does not raise where the plain equivalent works.", _POLICY
+        "A user's helper or wrapper does not raise where torch's own equivalent works.", _POLICY
     ),
     "behaviour.legal": Rule(
         "Where torch leaves a choice, the result is one of the listed legal ones.", _POLICY

@@ -139,10 +139,8 @@ def _mismatches(
             where += f", in call {call + 1}," if len(exchange.rounds) > 1 else ""
             if has_all_bytes and rank in members and delivery.trimmed_bytes != sent:
                 found, expected = ", ".join(delivery.trimmed_bytes), ", ".join(sent)
-                yield (
-                    "object.bytes",
-                    f"{where} has wrong bytes after trimming{_contrast(expected, found)}",
-                )
+                contrast = _contrast(expected, found)
+                yield "object.bytes", f"{where} has wrong bytes after trimming{contrast}"
             expected = canonical_repr(
                 expected_objects(exchange.collective, payloads, members, root, rank)
             )
@@ -150,10 +148,8 @@ def _mismatches(
                 contrast = _contrast(expected, delivery.received)
                 yield "object.intact", f"{where} received wrong objects{contrast}"
             if delivery.own != (own := canonical_repr(payloads[rank])):
-                yield (
-                    "object.intact",
-                    f"{where} had its input object changed{_contrast(own, delivery.own)}",
-                )
+                contrast = _contrast(own, delivery.own)
+                yield "object.intact", f"{where} had its input object changed{contrast}"
 
 
 def _contrast(expected: str, found: str) -> str:
