@@ -47,7 +47,8 @@ def probe(target: Target) -> int | None:
     The target also learns the name of its devices, and the methods of its communicator.
     """
     try:
-        stack, result = _started.pop(msgspec.json.encode(target), None) or _start(target)
+        question = msgspec.json.encode(target)
+        stack, result = _started.pop(question) if question in _started else _start(target)
         with stack:
             finding = result()
     except OSError as error:
