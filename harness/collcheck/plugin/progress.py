@@ -23,7 +23,7 @@ class Progress:
         self._terminal, self._expected = terminal, worlds
         self._worlds_left = sum(worlds.values())
         self._counts: Counter[str] = Counter()
-        self._startup, self._seconds, self._restarts = Startup(), 0.0, 0
+        self._startup, self._seconds = Startup(), 0.0
         self._sizes: set[tuple[str, int]] = set()
         self._running: dict[str, None] = {}  # in the order in which they began
         self._start = time.monotonic()
