@@ -1,46 +1,61 @@
-"""Whole tiers on gloo, in units of the baseline test. Arguments name the tiers."""
+"""Whole tiers on gloo, side by side with an earlier commit. Arguments name the tiers."""
 
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+RELEASE = "daa6532"
+ROUNDS = {"smoke": 3}  # one for the others
 
 
-def timed(*arguments):
-    start = time.perf_counter()
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return time.perf_counter() - start, done.stderr
+class Run(NamedTuple):
+    seconds: float
+    peak_mib: float
+    cells: int
+    calls: int
 
 
-def baseline_seconds():
-    """The test's own time, as unittest reports it, and that of its whole process."""
-    runs = [timed(Path(__file__).with_name("baseline.py")) for _ in range(3)]
-    own = [float(re.search(r"Ran 1 test in ([\d.]+)s", output)[1]) for _, output in runs]
-    return statistics.median(own), statistics.median(seconds for seconds, _ in runs)
-
-
-def measure(tier, own, whole):
+def run(checkout, tier):
+    env = os.environ | {"PYTHONPATH": str(checkout / "harness")}
     with tempfile.TemporaryDirectory() as out:
-        seconds, _ = timed("-m", "collcheck", "run", "--target=gloo", "--tier", tier, "--out", out)
-        results = json.loads(Path(out, "report.json").read_text())["results"]
+        command = [sys.executable, "-m", "collcheck", "run", "--target=gloo", "--tier", tier]
+        start = time.perf_counter()
+        child = subprocess.Popen([*command, "--out", "run"], cwd=out, env=env, stdout=sys.stderr)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        assert status == 0, f"the {tier} tier of {checkout} did not pass"
+        results = json.loads(Path(out, "run/report.json").read_text())["results"]
     calls = sum(result["calls"] for result in results)
-    refused = sum(r["counts"].get(kind, 0) for r in results for kind in ("unsupported", "error"))
-    print(
-        f"{tier}: {len(results)} cells, {calls - refused} checked calls and {refused} refused,"
-        f" {seconds:.1f} s: {seconds / own:.1f} baseline tests, {seconds / whole:.1f} with start-up"
-    )
+    return Run(seconds, usage.ru_maxrss / 1024, len(results), calls)
+
+
+def median(runs):
+    return Run(*map(statistics.median, zip(*runs, strict=True)))
+
+
+def compare(release, tier):
+    rounds = [(run(release, tier), run(ROOT, tier)) for _ in range(ROUNDS.get(tier, 1))]
+    old, new = map(median, zip(*rounds, strict=True))
+    for name, each in ((RELEASE, old), ("this checkout", new)):
+        print(
+            f"{tier}, {name}: {each.cells} cells, {each.calls} calls, {each.seconds:.1f} s,"
+            f" {each.peak_mib:.0f} MiB in the largest process"
+        )
+    print(f"{tier}: {new.seconds / old.seconds:.2f} times as long", flush=True)
 
 
 if __name__ == "__main__":
-    own, whole = baseline_seconds()
-    print(f"baseline test: {own:.1f} s, {whole:.1f} s with its process's start-up")
-    for tier in sys.argv[1:] or ["smoke", "standard"]:
-        measure(tier, own, whole)
+    with tempfile.TemporaryDirectory() as release:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+        for checkout in (release, ROOT):
+            subprocess.run([sys.executable, "-m", "compileall", "-q", Path(checkout, "harness")])
+        for tier in sys.argv[1:] or ["smoke", "standard"]:
+            compare(Path(release), tier)
