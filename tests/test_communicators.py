@@ -42,6 +42,7 @@ error = 0.004
 """,
     "narrow": f"""\
 communicator = "stand_in_communicators:Narrow"
+options.preload = "stand_in_communicators"  # which is found only on `python_path`
 {STAND_INS}
 [[tensor_sizes]]
 least = 64

@@ -103,8 +103,9 @@ class Launcher:
 
     def launch(self, size: int, placement: RankPlacement | None = None) -> socket.socket:
         """Start the ranks, or only that of `placement`. Returns the socket that they connect to."""
-        for module in ("collcheck.worker.steps", *self._target.options.get("preload", "").split()):
-            self.preload(module)
+        self.preload("collcheck.worker.steps")
+        for module in self._target.options.get("preload", "").split():
+            self.preload(module, self._target.python_path)
         self._worlds += 1
         folder = self._server.folder / str(self._worlds)
         with machine_errors("cannot start the ranks"), ExitStack() as on_failure:
