@@ -53,11 +53,11 @@ def test_only_the_first_hang_costs_a_second_deadline(run):
     assert sorted(recurrences(run, "handles"), key=str) == [None, "repeatable"]
 
 
-def corrupting_run(collcheck, more=""):
+def corrupting_run(collcheck, more="", dtypes="int8,int32,int64,uint8,float16,float32"):
     (collcheck.folder / "corrupting.toml").write_text(
         f'backend = "gloo"\nimports = ["corrupting_gather"]\npython_path = ["{STAND_INS}"]\n{more}'
     )
-    cells = "--select=movement/gather/{int8,int32,int64,uint8,float16,float32}"
+    cells = f"--select=movement/gather/{{{dtypes}}}"
     run = collcheck.run("--target=corrupting.toml", "--ranks=2", "--tier=smoke", "-n0", cells)
     found = {
         (result["dtype"], breach["rule"], breach["case"]["dtype"])
@@ -78,8 +78,9 @@ def test_a_broken_group_is_attributed_to_the_call_that_broke_it(collcheck):
 def test_a_listed_call_that_breaks_the_group_waives_no_other(collcheck):
     entry = (
         '[[known_defects]]\nreason = "It breaks the group."\ncollectives = "gather"\n'
-        f'dtypes = ["int8", "int64"]\noutcome = "wrong"\nrule = "{KEEPS_WORKING}"\n'
+        f'dtypes = ["int8", "float64"]\noutcome = "wrong"\nrule = "{KEEPS_WORKING}"\n'
     )
-    run, found = corrupting_run(collcheck, entry)
-    assert found == {(dtype, KEEPS_WORKING, dtype) for dtype in ("int8", "int64")}
+    run, found = corrupting_run(collcheck, entry, "int8,int32,float64")
+    # The later gathers of float64 would be wrong too, but only because of the first.
+    assert found == {(dtype, KEEPS_WORKING, dtype) for dtype in ("int8", "float64")}
     assert (run.status, run.report["verdict"]) == (0, "pass_with_known_defects")

@@ -79,8 +79,8 @@ class CaseRunner:
         left, self._last_watched = list(cases), None
         while left:
             left = yield from self._judged_until_broken(left, may_refuse, inferred, refusals)
-        if self._last_watched:
-            self._watch.check_after(self._last_watched)
+        if self._last_watched and not self._watch.check_after(self._last_watched):
+            self._budget.note_harmful_return(self._last_watched)
         for found, case in () if self.caller.cut_off else refusals.values():
             assert found.raised
             self.recovery.check(found.raised, case)

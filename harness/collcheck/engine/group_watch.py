@@ -24,6 +24,7 @@ from collcheck.spec.outcomes import Breach, Outcome
 KEEPS_WORKING = "group.keeps_working"
 
 Canaries = tuple[Case, ...]
+_Channel = tuple[str, Members | None]  # a collective, and the group that it is called in
 
 
 class _Failure(NamedTuple):
@@ -37,6 +38,7 @@ class _Failure(NamedTuple):
 class _Learnt:
     collectives: set[str] = field(default_factory=set)  # that have broken the group
     is_sound: dict[tuple[int, Canaries], bool] = field(default_factory=dict)  # by world size
+    spares_itself: dict[tuple[int, _Channel], bool] = field(default_factory=dict)  # the same
 
 
 _learnt: WeakKeyDictionary[Supervisor, _Learnt] = WeakKeyDictionary()
@@ -53,7 +55,8 @@ class GroupWatch:
             for defect in supervisor.target.defects
             if KEEPS_WORKING in defect.rule and defect.applies_to(supervisor.environment)
         ]
-        self._seen: set[str] = set()  # the collectives that have broken the group in this cell
+        self._recorded: set[tuple[str, Outcome]] = set()  # by the collective that did the harm
+        self._may_go_on: set[_Channel] = set()  # their harm is recorded, and is only to other calls
 
     @classmethod
     def of(cls, supervisor: Supervisor, settings: Settings, builder: ResultBuilder) -> "GroupWatch":
@@ -72,18 +75,24 @@ class GroupWatch:
         """The cases, cut wherever canaries are due."""
         start = 0
         for at, case in enumerate(cases[:-1] if self.is_active else ()):
-            # Calls in flight stay together. So do those whose harm is on record, to save worlds.
-            may_go_on = case.collective in self._seen or mode_of(case.mode).overlaps
+            # Calls in flight stay together. So do those that may go on, to save worlds.
+            may_go_on = _channel(case) in self._may_go_on or mode_of(case.mode).overlaps
             is_continued = may_go_on and _channel(cases[at + 1]) == _channel(case)
             if self.watches(case) and not is_continued:
                 yield cases[start : at + 1]
                 start = at + 1
         yield cases[start:]
 
-    def check_after(self, case: Case) -> None:
-        if (failure := self._failure_now(case)) and case.collective not in self._seen:
-            self._seen.add(case.collective)
+    def check_after(self, case: Case) -> bool:
+        """False if the call broke the group even for its own collective."""
+        if not (failure := self._failure_now(case)):
+            return True
+        if (case.collective, failure.outcome) not in self._recorded:
+            self._recorded.add((case.collective, failure.outcome))
             self._builder.add([_breach(case, failure)])
+        if spares_itself := self._spares_itself(case):
+            self._may_go_on.add(_channel(case))
+        return spares_itself
 
     def check_after_cell(self) -> None:
         """A program, or a collective that is not yet watched, may do the same harm."""
@@ -92,8 +101,11 @@ class GroupWatch:
             self._learnt.collectives.update(filter(None, [self._builder.cell["collective"]]))
 
     def restart_if_broken(self, case: Case | None = None) -> None:
-        """After trial calls like this one, which are not recorded."""
-        self._failure_now(case)
+        """After trial calls like this one. Their harm is recorded only if it is of a new sort."""
+        failure = self._failure_now(case)
+        is_expected = failure and any(failure.outcome in each.outcome for each in self._listed)
+        if failure and not is_expected and not self._learnt.collectives:
+            self._builder.add([_breach(None, failure)])
 
     def earlier_harm(self, victim: Case | None, history: Sequence[Case]) -> Breach | None:
         """An earlier call after which a canary always fails. From now on it is watched."""
@@ -133,6 +145,14 @@ class GroupWatch:
             self._learnt.is_sound[key] = not self._failure_afresh([None, None], canaries)
         return self._learnt.is_sound[key]
 
+    def _spares_itself(self, case: Case) -> bool:
+        """Whether its collective still works after this call, which breaks the group."""
+        key = self._builder.cell.ranks, _channel(case)
+        if key not in self._learnt.spares_itself:
+            own = self._canaries(case)[-1][:1]
+            self._learnt.spares_itself[key] = not self._failure_afresh([case], own)
+        return self._learnt.spares_itself[key]
+
     def _failure_afresh(self, calls: Sequence[Case | None], canaries: Canaries) -> _Failure | None:
         restarts.start_afresh(self._supervisor)
         failure = self._first_failure(calls, canaries)
@@ -160,7 +180,7 @@ class GroupWatch:
         return _Failure(plan.case, outcome, message, returned)
 
 
-def _channel(case: Case) -> tuple[str, Members | None]:
+def _channel(case: Case) -> _Channel:
     return case.collective, case.group
 
 

@@ -24,6 +24,7 @@ from collcheck.spec.records import RankResult, RemoteError
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _RESTARTS = 2
 _HARMFUL = "an earlier refusal of the same kind of call broke the group"
+_HARMFUL_RETURN = "an earlier call of the same kind returned, and broke the group"
 _RAISED = "the same known defect has already forced two restarts"
 _LOST = "the same call has already hung or crashed twice, as a known defect"
 
@@ -93,7 +94,7 @@ class LossBudget:
     def __init__(self, builder: ResultBuilder) -> None:
         self._builder = builder
         self._losses: Counter[Case] = Counter()  # in a row
-        self._harmful: set[Hashable] = set()
+        self._harmful: dict[Hashable, str] = {}  # by kind of call, why no more are made
         self._errors: dict[str | None, list[Breach]] = {}  # by known defect
 
     def note_return(self, case: Case) -> None:
@@ -110,14 +111,17 @@ class LossBudget:
             self._errors.setdefault(known(breach), []).append(breach)
 
     def note_harmful_refusal(self, case: Case) -> None:
-        self._harmful.add(case.kind)
+        self._harmful[case.kind] = _HARMFUL
+
+    def note_harmful_return(self, case: Case) -> None:
+        self._harmful[case.kind] = _HARMFUL_RETURN
 
     def admits(self, case: Case) -> bool:
         """A case that it does not admit is counted as untried."""
         if self._losses and self._losses[self._key(case)] >= _RESTARTS:
             reason = _LOST
         elif self._harmful and case.kind in self._harmful:
-            reason = _HARMFUL
+            reason = self._harmful[case.kind]
         elif self._errors and self._would_repeat_an_error(case):
             reason = _RAISED
         else:

@@ -219,7 +219,10 @@ class Runner:
         builder.has_ended_early = not has_finished and bool(builder.breaches)
         builder.has_lost_its_world = not supervisor.is_live
         if not (builder.uses_up_the_world or supervisor.sharers):
-            GroupWatch.of(supervisor, self.settings, builder).check_after_cell()
+            try:
+                GroupWatch.of(supervisor, self.settings, builder).check_after_cell()
+            except WorldLostError as loss:  # it may need a new world, and that may not start
+                builder.add([_breach_of(loss, supervisor, cell.ranks)])
         else:
             may_share = not builder.breaches and not is_last
             if not (may_share and shares_a_used_world(cell) and _can_share(supervisor, cell)):
