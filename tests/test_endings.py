@@ -29,13 +29,22 @@ def limited(kind, amount):
     return lambda: resource.setrlimit(kind, (amount, amount))
 
 
-@pytest.mark.parametrize("args", [["list"], ["--help"], [*RUN, "-n0"], [*RUN, "-n2"]], ids=" ".join)
+@pytest.mark.parametrize("args", [["--help"], [*RUN, "-n0"], [*RUN, "-n2"]], ids=" ".join)
 def test_a_closed_pipe(tmp_path, args):
     reading, writing = os.pipe()
     os.close(reading)
     with open(writing, "wb") as pipe:
         assert_ended(start(tmp_path, *args, stdout=pipe), tmp_path, "Broken pipe")
     assert list((tmp_path / "tmp").iterdir()) == []
+
+
+@pytest.mark.parametrize("args", [["list"], ["selftest", "--list"]], ids=" ".join)
+def test_a_listing_whose_reader_has_stopped_ends_without_a_message(tmp_path, args):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        listing = start(tmp_path, *args, stdout=pipe, env={"PYTHONUNBUFFERED": ""})
+    assert (listing.communicate(timeout=200)[1], listing.returncode) == ("", 2)
 
 
 def test_a_pipe_that_closes_during_the_run_costs_no_result(tmp_path):

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from collcheck.cli._files import print_listing
 from collcheck.cli._options import run_options
 from collcheck.common.text import UsageError, choose, suggestion
 from collcheck.engine.catalogue import check_selection
@@ -67,8 +68,7 @@ def command(
     faults = [f for f in (QUICK_FAULTS if quick and not only else FAULTS) if f.name in names]
     profiles = [name for name in PROFILES if name in names]
     if lists:
-        _list(faults, profiles)
-        return 0
+        return print_listing(_listing(faults, profiles))
     figures = []
     if faults:
         figures += score.search_figures(_hunts(faults, scope), tier, is_sample=not only)
@@ -93,12 +93,11 @@ def _named(globs: Sequence[str]) -> set[str]:
     return names
 
 
-def _list(faults: Sequence[Fault], profiles: Sequence[str]) -> None:
-    for fault in faults:
-        click.echo(f"{fault.name:<32}{f'kind {fault.kind}':<18}{fault.summary}")
-    for profile in profiles:
-        for variant in PROFILES[profile]:
-            click.echo(f"{variant.name:<32}{f'profile {profile}':<18}{variant.summary}")
+def _listing(faults: Sequence[Fault], profiles: Sequence[str]) -> list[str]:
+    rows = [(fault.name, f"kind {fault.kind}", fault.summary) for fault in faults]
+    rows += [(v.name, f"profile {name}", v.summary) for name in profiles for v in PROFILES[name]]
+    name_width, group_width = (max(len(row[column]) for row in rows) for column in (0, 1))
+    return [f"{name:{name_width}}  {group:{group_width}}  {text}" for name, group, text in rows]
 
 
 def _hunts(faults: Sequence[Fault], scope: Coverage) -> list[FaultSearch]:
