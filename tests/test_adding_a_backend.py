@@ -13,7 +13,7 @@ COMMANDS = [shlex.split(line) for line in re.findall(r"^\$ collcheck (.*)", PAGE
 def test_the_worked_example(collcheck):
     for name, text in FILES.items():
         (collcheck.folder / name).write_text(text)
-    doctor, plain, tuned = COMMANDS
+    doctor, plain, tuned, _ = COMMANDS
     assert "mybackend: ready" in collcheck(*doctor).stdout
 
     run = collcheck(*plain, "--out", "plain", out="plain")
@@ -23,6 +23,16 @@ def test_the_worked_example(collcheck):
     run = collcheck(*tuned, "--out", "tuned", out="tuned")
     assert (run.status, run.report["verdict"]) == (0, "pass_with_known_defects")
     assert run.report["environment"]["tuned"]["algorithm"] == "ring"
+
+
+def test_ranks_can_be_threads_that_a_module_beside_the_target_starts(collcheck):
+    (folder := collcheck.folder / "elsewhere").mkdir()
+    for name in ("threaded.toml", "mythreads.py"):
+        (folder / name).write_text(FILES[name])
+    command = [word.replace("threaded.toml", "elsewhere/threaded.toml") for word in COMMANDS[-1]]
+    run = collcheck(*command, "--out", "out")
+    assert (run.status, run.results[command[-1]]["outcome"]) == (0, "pass")
+    assert [log.name for log in run.folder.glob("rank-logs/**/ranks=3/*.log")] == ["all.log"]
 
 
 def test_a_package_ships_a_target(collcheck):

@@ -100,20 +100,6 @@ def test_doctor_shows_the_traceback_of_an_import_or_a_launcher(collcheck):
     assert "importlib" not in doctor.stdout
 
 
-def test_ranks_can_be_threads_that_a_module_beside_the_target_starts(collcheck):
-    (folder := collcheck.folder / "backend").mkdir()
-    (folder / "threaded.toml").write_text(THREADS % "mine")
-    (folder / "mine.py").write_text(
-        "from concurrent.futures import ThreadPoolExecutor\n"
-        "def start(size, serve):\n"
-        "    with ThreadPoolExecutor(size) as pool:\n"
-        "        list(pool.map(serve, range(size)))"
-    )
-    cell = "reductions/all_reduce/int32/SUM/ranks=3"
-    run = collcheck.run("--target=backend/threaded.toml", f"--select={cell}")
-    assert (run.status, run.results[cell]["outcome"]) == (0, "pass")
-
-
 @needs_stand_in
 def test_doctor_shows_devices_versions_and_the_caveat(collcheck):
     doctor = collcheck("doctor", "hccl", env=npu_host(collcheck.folder, STAND_IN_DEVICES="5"))
