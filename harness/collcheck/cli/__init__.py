@@ -1,14 +1,20 @@
 """The `collcheck` command. Whatever stops it ends here, as one line and exit status 2."""
 
+import gc
 import sys
+
+_ALLOCATIONS_PER_COLLECTION = 20_000  # imports make many objects and little garbage
 
 
 def main() -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         sys.exit(_status())
     except KeyboardInterrupt:  # before the signal handlers were in place
         print("collcheck: interrupted", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or Python would visit every object again as it exits
 
 
 def _status() -> int | None:

@@ -29,10 +29,8 @@ def grid_of(check: object) -> Grid | None:
 
 def cells_of(check: Check, settings: Settings, target: str) -> Iterator[Cell]:
     """The check's cells that the settings ask for."""
-    select = [*map(patterns.from_selection, settings.select)]
-    for cell in _unselected(check, settings, target):
-        if not select or any(patterns.matches(pattern, cell.id) for pattern in select):
-            yield cell
+    is_selected = patterns.matcher(map(patterns.from_selection, settings.select or ["*"]))
+    return (cell for cell in _unselected(check, settings, target) if is_selected(cell.id))
 
 
 def planned(settings: Settings) -> list[tuple[str, Cell, Check]]:
@@ -40,11 +38,12 @@ def planned(settings: Settings) -> list[tuple[str, Cell, Check]]:
     return [
         (target, cell, check)
         for target in settings.ranks
-        for cell, check in in_running_order(
-            ((cell, check) for check in checks() for cell in cells_of(check, settings, target)),
-            lambda found: found[0],
-        )
+        for cell, check in in_running_order(in_any_order(settings, target), lambda found: found[0])
     ]
+
+
+def in_any_order(settings: Settings, target: str) -> Iterator[tuple[Cell, Check]]:
+    return ((cell, check) for check in checks() for cell in cells_of(check, settings, target))
 
 
 def check_selection(settings: Settings) -> None:

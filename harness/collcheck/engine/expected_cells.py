@@ -9,7 +9,7 @@ import msgspec
 
 import collcheck
 from collcheck.common.text import UsageError
-from collcheck.engine.catalogue import planned
+from collcheck.engine.catalogue import in_any_order
 from collcheck.engine.suites import suites_folder
 from collcheck.results.model import Result
 from collcheck.results.settings import Settings
@@ -38,7 +38,7 @@ def required(
         raise UsageError(f"the run's tier, {settings.tier!r}, or its world sizes are unknown here")
     ranks = {target: sorted(set(sizes)) or settings.ranks[target]}
     whole = msgspec.structs.replace(settings, select=[], tier=tier or settings.tier, ranks=ranks)
-    return {cell.id: cell for _, cell, _ in planned(whole)}
+    return {cell.id: cell for cell, _ in in_any_order(whole, target)}
 
 
 def cell_of(result: Result, cells: dict[str, Cell]) -> Cell:

@@ -113,9 +113,10 @@ class Grid:
         takes = [row for row in rows if isinstance(row, Take) and tier.name in row.tiers]
         for size in (size for size in sizes if size >= self.min_ranks):
             points = {p for row in takes if size in row.sizes(sizes) for p in self._points(row)}
+            is_main_size = size in main_size(sizes)
             for point in sorted(points):
                 axes = {a: self.axes[a][at] for a, at in zip(self.axes, point, strict=True)}
-                cell = Cell(self.name, axes, size, tier, size in main_size(sizes), rows)
+                cell = Cell(self.name, axes, size, tier, is_main_size, rows)
                 if _suits_the_collective(cell) and self.where(cell):
                     words = [str(value) for value in axes.values() if value is not None]
                     cell.id = "/".join([self.name, *words, f"ranks={size}"])

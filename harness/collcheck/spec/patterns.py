@@ -3,6 +3,7 @@
 import fnmatch
 import itertools
 import re
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from collcheck.spec.collectives import COLLECTIVE_SPELLINGS
@@ -38,14 +39,20 @@ def alternatives(pattern: str) -> list[str]:
 
 
 @cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    globs = [glob + below for glob in alternatives(pattern) for below in ("", "/*")]
+def _compiled(*patterns: str) -> re.Pattern[str]:
+    plain = (glob for pattern in patterns for glob in alternatives(pattern))
+    globs = [glob + below for glob in plain for below in ("", "/*")]
     return re.compile("|".join(map(fnmatch.translate, globs)), re.IGNORECASE)
 
 
 def matches(pattern: str, cell_id: str) -> bool:
     """Whether the pattern matches the id, or its first words. `*` crosses slashes."""
     return _compiled(pattern).match(cell_id) is not None
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+    """Tests an id against all the patterns at once, for loops over many ids."""
+    return _compiled(*patterns).match
 
 
 @cache
