@@ -52,6 +52,20 @@ def replay(
     return breaches.found
 
 
+def provoking(breach: Breach, earlier: Sequence[Case], check: Action) -> Action:
+    """Makes the earlier calls and then the breach's. For a breach of no case, it runs `check`."""
+
+    def act(world: CellWorld) -> None:
+        # One stream, so that calls that were in flight together are so again.
+        world.check([*earlier, *([breach.case] if breach.case else [])], may_refuse=True)
+        if breach.case is None:
+            check(world)
+        if breach.rule == "world.teardown":
+            world.shutdown()
+
+    return act
+
+
 def is_stall(breach: Breach) -> bool:
     """Whether seeing it means waiting for a deadline."""
     return breach.outcome == "hang" or RULES[breach.rule].stalls

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from collcheck.engine.caller import HarnessError
 from collcheck.engine.group_watch import KEEPS_WORKING, GroupWatch
 from collcheck.engine.history import CallHistory
-from collcheck.engine.replay import Action, is_stall
-from collcheck.engine.world import CellWorld
+from collcheck.engine.replay import Action, is_stall, provoking
 from collcheck.ranks.launcher import TooSmallError, UnavailableError
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.rank_group import MachineError
@@ -92,16 +91,8 @@ def _kind(result: Result, breach: Breach) -> tuple[str | None, ...]:
 
 
 def _recurrence(breach: Breach, history: Sequence[Case], replay: Replay, check: Action) -> str:
-    def act(world: CellWorld, earlier: Sequence[Case]) -> None:
-        # One stream, so that calls that were in flight together are so again.
-        world.check([*earlier, *([breach.case] if breach.case else [])], may_refuse=True)
-        if breach.case is None:
-            check(world)
-        if breach.rule == "world.teardown":
-            world.shutdown()
-
     def recurs(earlier: Sequence[Case]) -> bool:
-        found = replay(lambda world: act(world, earlier))
+        found = replay(provoking(breach, earlier, check))
         return any((each.rule, each.case) == (breach.rule, breach.case) for each in found)
 
     def recurs_again(earlier: Sequence[Case]) -> bool:
