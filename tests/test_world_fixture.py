@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 USER_TESTS = """
 import os
@@ -65,6 +66,65 @@ def test_outcomes_raise_for_nothing(world):
     assert "in four_ways" in hung.message
     assert [each.value for each in world.outcomes(mean_loss)] == [2.5] * 4
 """
+
+
+ENDINGS = """
+import time
+
+import pytest
+
+def prints_and_fails(rank):
+    print(f"loss on {rank}", end="")
+    assert rank == 0, "this line is shown"
+
+def fails_late(rank):
+    if rank == 0:
+        pytest.skip("no card")
+    time.sleep(1.5)
+    raise KeyError("late")
+
+def waits_for_the_skipper(rank):
+    import torch.distributed as dist
+
+    if rank == 0:
+        pytest.skip("no card")
+    dist.barrier()
+
+def test_prints(world): world.run(prints_and_fails)
+def test_skip(world): world.run(lambda rank: pytest.skip("no card"))
+def test_one_skips(world): world.run(lambda rank: rank and pytest.skip("no card"))
+def test_importorskip(world): world.run(lambda rank: pytest.importorskip("no_such_module"))
+def test_xfail(world): world.run(lambda rank: pytest.xfail("a known bug"))
+def test_fail(world): world.run(lambda rank: pytest.fail("too slow") if rank else pytest.xfail())
+def test_fails_late(world): world.run(fails_late)
+def test_waits(world): world.run(waits_for_the_skipper)
+"""
+
+
+def test_what_a_rank_prints_raises_or_skips_is_the_tests_own(tmp_path):
+    (tmp_path / "test_mine.py").write_text(ENDINGS)
+    options = ["--ranks=2", "--case-timeout=4", "--junit-xml=out.xml"]
+    command = [sys.executable, "-m", "pytest", "-p", "collcheck.plugin", *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    cases = ElementTree.parse(tmp_path / "out.xml").findall(".//testcase")
+    endings = {case.get("name").partition("[")[0]: case[0].attrib for case in cases}
+    expected = {
+        "test_prints": (None, "AssertionError: this line is shown"),
+        "test_skip": ("pytest.skip", "no card"),
+        "test_one_skips": ("pytest.skip", "no card"),
+        "test_importorskip": ("pytest.skip", "no_such_module"),
+        "test_xfail": ("pytest.xfail", "a known bug"),
+        "test_fail": (None, "Failed: too slow"),
+        "test_fails_late": (None, "KeyError: 'late'"),
+        "test_waits": (None, "rank 0 had left with Skipped: no card"),
+    }
+    for name, (skip, message) in expected.items():
+        assert endings[name].get("type") == skip, name
+        assert message in endings[name]["message"]
+    captured = done.stdout.partition("Captured stdout call")[2]
+    assert "[rank 0] loss on 0\n" in captured and "[rank 1] loss on 1\n" in captured
+    assert 'test_mine.py", line 8, in prints_and_fails' in done.stdout
+    assert 'assert rank == 0, "this line is shown"' in done.stdout
 
 
 def test_a_users_own_tests(tmp_path):

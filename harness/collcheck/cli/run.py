@@ -18,11 +18,13 @@ from collcheck.ranks.cluster.job import find_job
 @click.option("-n", "workers", default="auto", metavar="N|auto", help="Worlds side by side.")
 @click.option("-x", "--exitfirst", is_flag=True, help="Stop at the first new failure.")
 @click.option("-v", "--verbose", is_flag=True, help="Show every cell and every failure.")
-def command(workers: str, exitfirst: bool, verbose: bool, **given: Any) -> int:
+@click.option("-s", "live", is_flag=True, help="Show what the ranks print, as they print it.")
+def command(workers: str, exitfirst: bool, verbose: bool, live: bool, **given: Any) -> int:
     """Qualify a target, on this host or across a torchrun or srun job."""
     if workers != "auto" and not workers.isdecimal():
         raise UsageError(f"-n: {workers!r} is neither a whole number nor 'auto'")
-    flags = [flag for flag, is_given in (("-x", exitfirst), ("-v", verbose)) if is_given]
+    switches = {"-x": exitfirst, "-v": verbose, "-s": live or given["debugger"]}
+    flags = [flag for flag, is_given in switches.items() if is_given]
     job = find_job(os.environ)
     if job is None:
         return _run_pytest(["-n", workers, *flags], given)

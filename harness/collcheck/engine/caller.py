@@ -44,7 +44,7 @@ class Caller:
     def __init__(
         self, supervisor: Supervisor, size: int, settings: Settings, builder: ResultBuilder
     ) -> None:
-        self.deadlines = Deadlines(supervisor.target, size, settings.case_timeout, builder)
+        self.deadlines = Deadlines(supervisor.target, size, settings, builder)
         self.fitter = Fitter(supervisor.target, builder.cell, builder.environment)
         self.cut_off = ""  # why no further case of the cell is tried
         self.was_accepted: dict[Case, bool] = {}  # by the call, whatever its data

@@ -1,7 +1,9 @@
 """How long a cell's calls may take. A listed hang need not be waited for in full each time."""
 
 from collcheck.engine.result_builder import ResultBuilder
+from collcheck.results.settings import Settings
 from collcheck.spec.cases import Case
+from collcheck.spec.debugger import PATIENCE
 from collcheck.targets.declarations import KnownDefect
 from collcheck.targets.target import Target
 
@@ -12,11 +14,14 @@ _MARGIN = 4  # over the slowest call that did return
 class Deadlines:
     """Of one cell, so that no outcome depends on other cells. A case of None is a program."""
 
-    def __init__(self, target: Target, size: int, whole: float, builder: ResultBuilder) -> None:
-        self.whole = whole
+    def __init__(
+        self, target: Target, size: int, settings: Settings, builder: ResultBuilder
+    ) -> None:
+        self.whole = settings.case_timeout
+        self._is_debugged = settings.debugger is not None
         self._builder = builder
         short = float(target.options.get("stall_timeout", _SHORT_SECONDS))
-        self._short = min(short * max(size / 4, 1), whole)
+        self._short = min(short * max(size / 4, 1), self.whole)
         self._have_hung: set[str | None] = set()  # collectives
         self._slowest = 0.0
 
@@ -34,7 +39,7 @@ class Deadlines:
         stalls = self._builder.expected_stalls(case)
         if any("handle.completes" in defect.rule for defect in stalls):
             return self._short / 2
-        return self.of(case) / 2
+        return PATIENCE if self._is_debugged else self.of(case) / 2
 
     def note_hang(self, case: Case | None) -> None:
         self._have_hung.add(case.collective if case else None)

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import cloudpickle
-
 from collcheck.engine import restarts
+from collcheck.engine.pickling import pickled_call
 from collcheck.oracle.verdict import Rank
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.rank_group import ranks_of
@@ -45,8 +44,12 @@ def run_function(
     args: Sequence[Any],
     timeout: float,
     held: int | None = None,
+    may_skip: bool = False,
 ) -> Replies:
-    """Call `function(rank, *args)`. A `held` rank starts only once the others can go no further."""
+    """Call `function(rank, *args)`. A `held` rank starts only once the others can go no further.
+
+    With `may_skip`, the others are awaited in full after a rank has skipped, as they may yet fail.
+    """
     command = command_for(function, args)
     rank_group, early = supervisor.ensure_ready(size), []
     loss = None
@@ -60,7 +63,9 @@ def run_function(
                 rank_group.settle(lambda: len(rank_group.answered()) == size - 1, *_HOLD)
                 early = rank_group.answered()
                 rank_group.send(held, command)
-            answers = collected = rank_group.collect(timeout)
+            answers = collected = rank_group.collect(
+                timeout, is_harmless=lambda raised: may_skip and is_skip(raised)
+            )
             ranks = ranks_of(collected)
     except WorldLostError as error:
         loss, answers, ranks = error, error.answers, ranks_of(error)
@@ -73,7 +78,15 @@ def run_function(
 
 
 def command_for(function: Callable[..., Any], args: Sequence[Any]) -> RunFunction:
-    return RunFunction(_pickled(function, args), [folder for folder in sys.path if folder])
+    return RunFunction(pickled_call(function, args), [folder for folder in sys.path if folder])
+
+
+def is_skip(raised: RemoteError) -> bool:
+    """Whether the rank gave up on a user's test, by a skip or by `pytest.xfail`."""
+    classes = set(raised.classes)
+    return "SkipTest" in classes or (
+        "OutcomeException" in classes and not classes.isdisjoint(("Skipped", "XFailed"))
+    )
 
 
 def exception_of(rank: int, raised: RemoteError) -> BaseException:
@@ -86,20 +99,3 @@ def exception_of(rank: int, raised: RemoteError) -> BaseException:
         error.__cause__ = origin
         return error
     return origin
-
-
-def _pickled(function: Callable[..., Any], args: Sequence[Any]) -> bytes:
-    """A test module has no name that a rank could import, so its functions go by value."""
-    name = getattr(getattr(function, "func", function), "__module__", None) or ""
-    package = name.partition(".")[0]
-    is_importable = package in ("torch", "numpy", "builtins") or name.startswith("collcheck.worker")
-    # The suites' helpers go along with them; of a user's code, only the function's own module.
-    suites = name[: name.rfind("suites.") + len("suites")] if "suites." in name else name
-    module = None if is_importable else sys.modules.get(suites)
-    if module is None:
-        return bytes(cloudpickle.dumps((function, args)))
-    cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps((function, args)))
-    finally:
-        cloudpickle.unregister_pickle_by_value(module)

@@ -1,6 +1,7 @@
 """The options of a run, the same for pytest and for `collcheck run`, and reading them."""
 
 import secrets
+import shutil
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -9,8 +10,10 @@ from collcheck.engine.combinations import read_env_options
 from collcheck.engine.target_selection import choose_targets
 from collcheck.engine.units import byte_count, duration, whole_number
 from collcheck.engine.user_code import with_user_subjects
+from collcheck.ranks.placement import job_size
 from collcheck.results.settings import Settings, Sweep
 from collcheck.spec.capabilities import CAPABILITIES
+from collcheck.spec.debugger import Debugger
 from collcheck.spec.dtypes import DTYPE_SPELLINGS
 from collcheck.spec.ops import OP_SPELLINGS
 from collcheck.spec.tiers import MAX_RANKS, TIERS
@@ -46,6 +49,11 @@ OPTIONS = [
     Option("--select", "GLOB", "Only the cells whose id matches; may repeat.", "repeated"),
     Option("--seed", "N", "Chooses the data. Default: 0, or a fresh one with --explore."),
     Option("--case-timeout", "SECONDS", "The deadline of one call. Default: 30."),
+    Option(
+        "--debugger",
+        "gdb|pdb[:RANK]",
+        "Run one rank (default: 0) under a debugger, with no deadlines.",
+    ),
     Option("--out", "DIR", "The run's folder. Default: a new one under reports/runs/."),
     Option("--overwrite", None, "Replace a run that --out already holds.", "switch"),
     Option("--resume", None, "Finish the run that --out holds.", "switch"),
@@ -102,6 +110,8 @@ def read_settings(given: Mapping[str, Any], must_run: bool = True) -> Settings:
         if given.get(name) and all(target.communicator for target in settings.targets):
             flag = "--" + name.replace("_", "-")
             raise UsageError(f"{flag} needs a process group, and a communicator is none")
+    if given.get("debugger") is not None:
+        settings.debugger = _debugger(given["debugger"], settings.largest_world)
     return with_user_subjects(settings, given)
 
 
@@ -113,6 +123,17 @@ def required_capabilities(lists: Iterable[str]) -> list[str]:
 def _sizes(text: str) -> list[int]:
     words = text.replace(",", " ").split() or [text]
     return sorted({whole_number(word, "--ranks", 1, MAX_RANKS) for word in words})
+
+
+def _debugger(text: str, largest_world: int) -> Debugger:
+    name, colon, number = text.partition(":")
+    is_gdb = choose(name, ["gdb", "pdb"], "debugger", "--debugger") == "gdb"
+    rank = whole_number(number, "--debugger's rank", 0, largest_world - 1) if colon else 0
+    if is_gdb and not shutil.which("gdb"):
+        raise UsageError("--debugger: gdb is not on the PATH")
+    if job_size():
+        raise UsageError("--debugger works on one host only, and not under torchrun or srun")
+    return Debugger("gdb" if is_gdb else "pdb", rank)
 
 
 def _sweep(text: str) -> Sweep:

@@ -59,4 +59,6 @@ def _narrowing(settings: Settings, chose_sizes: bool) -> list[str]:
     is_enough = max(sizes) > 1 if len(usual) == 1 else set(usual) <= set(sizes)
     if chose_sizes and not is_enough:
         ways.append(f"--ranks {','.join(map(str, sizes))}")
+    if settings.debugger:
+        ways.append(f"--debugger {settings.debugger}")
     return ways

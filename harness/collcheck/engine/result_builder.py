@@ -45,6 +45,7 @@ class ResultBuilder:
         self._unless_one_passes: Breach | None = None
         self._start = time.monotonic()
         self.save: Callable[[], None] = lambda: None  # stores what has been found so far
+        self.output_of: Callable[[Case | None], str] = lambda case: ""  # what the ranks printed
 
     @property
     def breaches(self) -> list[Breach]:
@@ -63,6 +64,7 @@ class ResultBuilder:
         outcome = worst(breach.outcome for breach in breaches) if breaches else "pass"
         self.counts[outcome] += 1
         breaches = [self._marked(breach) for breach in breaches]
+        breaches = [self._with_output(b) if b.known is None else b for b in breaches]
         self._tally(case or (breaches[0].case if breaches else None), outcome, breaches)
         has_news = False
         for breach in breaches:
@@ -148,6 +150,10 @@ class ResultBuilder:
             if support.covers(self.cell, case) and support.applies_to(self.environment):
                 return "refusal.declared"
         return None
+
+    def _with_output(self, breach: Breach) -> Breach:
+        output = self.output_of(breach.case)
+        return replace(breach, output=output) if output else breach
 
     def _tally(self, case: Case | None, outcome: Outcome, breaches: Sequence[Breach] = ()) -> None:
         if case:

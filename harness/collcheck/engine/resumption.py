@@ -42,6 +42,8 @@ def resumed_settings(
             f" ({run.suite}), and this one is {suite_digest()}"
         )
     stored = run.settings
+    if stored.debugger or fresh.debugger:
+        raise UsageError("--resume does not go with --debugger, whose runs have no deadlines")
     comparable = provenance.storable(fresh)
     comparable = redactor.of(comparable) if stored.redact else comparable
     # What was withheld from the stored copy can only come from the command line again.

@@ -15,6 +15,7 @@ from collcheck.engine.catalogue import Check
 from collcheck.engine.group_watch import GroupWatch
 from collcheck.engine.history import CallHistory
 from collcheck.engine.known_refusals import KnownRefusals
+from collcheck.engine.native_stacks import NativeStacks
 from collcheck.engine.replay import replay
 from collcheck.engine.reruns import Reruns
 from collcheck.engine.restarts import start_afresh
@@ -49,15 +50,18 @@ class Runner:
         self._call_histories: dict[str, CallHistory] = {}
         # A rerun can mean running the whole cell again, which here would take as long.
         is_lengthy = settings.soak or settings.sweep
-        self._reruns = Reruns() if reruns and not is_lengthy else None
+        self._reruns = Reruns() if reruns and not is_lengthy and not settings.debugger else None
+        self._native_stacks = NativeStacks(settings)
         self._met: set[tuple[str, int]] = set()
         self._hangs = 0
         self._known_refusals: dict[tuple[str, bool], KnownRefusals] = defaultdict(KnownRefusals)
 
     def supervisor(self, target: str) -> Supervisor:
         if target not in self._supervisors:
-            timeout = self.settings.case_timeout
-            self._supervisors[target] = Supervisor(self._targets[target], self._logs, timeout)
+            timeout, debugger = self.settings.case_timeout, self.settings.debugger
+            self._supervisors[target] = Supervisor(
+                self._targets[target], self._logs, timeout, debugger
+            )
         return self._supervisors[target]
 
     def call_history(self, target: str) -> CallHistory:
@@ -91,6 +95,10 @@ class Runner:
             builder = self._attempt(target, cell, check, is_last, on_failure)
         again = partial(self._attempt, target, cell, check, is_last, on_failure)
         result = self._attributed(target, builder, check, again)
+        if self._reruns:
+            result = self._native_stacks.added_to(
+                result, supervisor, self.call_history(target), cell, lambda w: check(w, cell)
+            )
         self._decide_on_stopping(supervisor, result)
         result.startup = supervisor.take_startup() + Startup(retries=retries)
         return result

@@ -5,9 +5,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from collcheck.common.text import name_ranks
 from collcheck.engine.caller import HarnessError, Judged, raise_suite_or_machine_error
 from collcheck.engine.case_runner import CaseRunner, StopCell, breaches_of
-from collcheck.engine.functions import Replies, exception_of, run_function
+from collcheck.engine.functions import Replies, exception_of, is_skip, run_function
 from collcheck.engine.known_refusals import KnownRefusals
 from collcheck.engine.rank_outcomes import RankOutcome, run_to_the_end
 from collcheck.engine.recovery import OnCase
@@ -21,6 +22,7 @@ from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.settings import Settings
 from collcheck.spec.behaviours import BEHAVIOURS, MIXED
 from collcheck.spec.cases import Case
+from collcheck.spec.debugger import PATIENCE
 from collcheck.spec.dtypes import Array
 from collcheck.spec.needs import calls_needed_by
 from collcheck.spec.outcomes import Breach, Outcome
@@ -51,19 +53,30 @@ class World:
     def run(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """Call `function(rank, *args)` on every rank, and return the values in rank order."""
         __tracebackhide__ = True
-        replies = run_function(self._supervisor, self.size, function, args, self._timeout)
+        replies = run_function(
+            self._supervisor, self.size, function, args, self._timeout, may_skip=True
+        )
+        self._supervisor.echo_output()
+        skipped = [rank for rank, raised in replies.raised.items() if is_skip(raised)]
         if replies.loss:
+            if skipped:
+                why = replies.raised[skipped[0]].summary
+                replies.loss.args = (f"{replies.loss}\n{name_ranks(skipped)} had left with {why}",)
             raise replies.loss
-        for rank, raised in replies.raised.items():
-            raise exception_of(rank, raised)
+        # A skip must not hide the failure of another rank.
+        for rank in sorted(replies.raised, key=lambda rank: rank in skipped):
+            raise exception_of(rank, replies.raised[rank])
         return list(replies.values.values())
 
     def outcomes(
         self, function: Callable[..., Any], *args: Any, timeout: float | None = None
     ) -> list[RankOutcome]:
         """Like `run`, but it says what became of each rank, and raises for none."""
-        timeout = self._timeout if timeout is None else timeout
-        return run_to_the_end(self._supervisor, self.size, function, args, timeout)
+        if timeout is None:
+            timeout = PATIENCE if self.settings.debugger else self._timeout
+        outcomes = run_to_the_end(self._supervisor, self.size, function, args, timeout)
+        self._supervisor.echo_output()
+        return outcomes
 
 
 class CellWorld(World):
@@ -81,6 +94,8 @@ class CellWorld(World):
         super().__init__(supervisor, size, settings)
         self.measured, self.save = builder.measured, builder.save
         self._builder = builder
+        supervisor.transcript.begin(builder.cell.id)
+        builder.output_of = supervisor.output_of
         supervisor.ensure_started(size)
         builder.environment = supervisor.environment
         self._case_runner = CaseRunner(
@@ -118,7 +133,8 @@ class CellWorld(World):
         self, function: Callable[..., Any], *args: Any, timeout: float | None = None
     ) -> list[RankOutcome]:
         self.stop_if_cut_off()
-        timeout = timeout or self.deadline + self.target.seconds_to_connect
+        if not timeout and not self.settings.debugger:
+            timeout = self.deadline + self.target.seconds_to_connect
         outcomes = super().outcomes(function, *args, timeout=timeout)
         if raised := [outcome.raised for outcome in outcomes if outcome.raised]:
             raise_suite_or_machine_error(verdict(raised, Circumstances()), is_large=False)

@@ -1,5 +1,8 @@
 """A pytest item for each cell, and how its result shows in pytest's own terms."""
 
+import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,29 @@ RUNNER = pytest.StashKey[Runner]()
 SECRETS = pytest.StashKey[Secrets]()
 
 
+def shows_output(config: pytest.Config) -> bool:
+    """Whether -s was given."""
+    return bool(config.getoption("capture", "no") == "no")
+
+
+def print_line(config: pytest.Config, line: str) -> None:
+    """As a test's own `print`. But under -s, only a worker's stderr reaches the terminal."""
+    is_lost = hasattr(config, "workerinput") and shows_output(config)
+    (sys.stderr if is_lost else sys.stdout).write(f"{line}\n")
+    sys.stdout.flush()
+
+
+def _live_output(config: pytest.Config) -> Callable[[str], object] | None:
+    if not shows_output(config):
+        return None
+    if hasattr(config, "workerinput") or not config.pluginmanager.has_plugin("terminalreporter"):
+        return partial(print_line, config)
+    writer = config.get_terminal_writer()  # it ends the run in good order if it cannot write
+    return lambda line: writer.write(
+        "\n" * bool(writer.width_of_current_line) + f"{line}\n", flush=True
+    )
+
+
 class CellItem(pytest.Item):
     def __init__(self, *, target: str, cell: Cell, check: Check, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -36,9 +62,12 @@ class CellItem(pytest.Item):
     def runtest(self) -> None:
         runner = self.config.stash[RUNNER]
         try:
+            supervisor = runner.supervisor(self.target)
+            supervisor.transcript.echo_to(_live_output(self.config), with_headings=True)
             result = runner.run_cell(
                 self.target, self.cell, self._check, self.is_last_of_its_world, self._record_early
             )
+            supervisor.echo_output()
             entries = self._entries_of(result)
             if runner.stop_reason:
                 entries.append(Stopped(runner.stop_reason))

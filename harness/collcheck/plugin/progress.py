@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from _pytest.terminal import TerminalReporter
 
+from collcheck.plugin.items import shows_output
 from collcheck.render.text import counted
 from collcheck.results.model import Result
 from collcheck.spec.startup import Startup
@@ -27,9 +28,10 @@ class Progress:
         self._sizes: set[tuple[str, int]] = set()
         self._running: dict[str, None] = {}  # in the order in which they began
         self._start = time.monotonic()
-        self._redraws = terminal.hasmarkup
+        self._redraws = terminal.hasmarkup and not shows_output(terminal.config)
         self._lock, self._ended = threading.Lock(), threading.Event()
-        threading.Thread(target=self._show_regularly, daemon=True).start()
+        if not terminal.config.getoption("collcheck_debugger"):  # it would write over the prompt
+            threading.Thread(target=self._show_regularly, daemon=True).start()
 
     def begin(self, label: str) -> None:
         with self._lock:

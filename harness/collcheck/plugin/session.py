@@ -25,7 +25,7 @@ from collcheck.engine.schedule import in_running_order
 from collcheck.engine.target_selection import parallel_workers
 from collcheck.engine.world import World
 from collcheck.plugin.ending import Ending
-from collcheck.plugin.items import RUNNER, SECRETS, CellItem
+from collcheck.plugin.items import RUNNER, SECRETS, CellItem, print_line, shows_output
 from collcheck.plugin.protocol import run_and_report, takes_one_report
 from collcheck.plugin.recorder import Recorder
 from collcheck.ranks.capacity import keep_to_own_cores
@@ -62,6 +62,10 @@ def _request(config: pytest.Config) -> Request:
         request = msgspec.json.decode(handed, type=Request) if handed else read_request(given)
         if request.settings.sweep and workers not in (None, 0, "auto"):
             raise UsageError("-n: a bandwidth sweep shares the machine with no other worker")
+        if request.settings.debugger and workers not in (None, 0, "auto"):
+            raise UsageError("-n: --debugger needs the terminal, so only one world runs at a time")
+        if request.settings.debugger and not shows_output(config):
+            raise UsageError("--debugger needs the terminal; add -s")
         config.stash[_REQUEST] = request
     return config.stash[_REQUEST]
 
@@ -78,6 +82,8 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
         return None
     settings = _request(config).settings
+    if shows_output(config):
+        return 0  # the lines of several worlds would mix
     workers = parallel_workers(settings)
     return workers if workers > 1 else 0  # one worker would only add a process
 
@@ -224,11 +230,15 @@ def _collcheck_runner(
 
 
 @pytest.fixture
-def world(_collcheck_runner: Runner, _collcheck_world: tuple[str, int]) -> World:
+def world(
+    request: pytest.FixtureRequest, _collcheck_runner: Runner, _collcheck_world: tuple[str, int]
+) -> World:
     """Live ranks of the target. A test that takes it runs once for each world size."""
     target, size = _collcheck_world
     supervisor = _collcheck_runner.supervisor(target)
     devices = supervisor.target.devices
     if devices and size > devices and supervisor.target.leasing != "shared":
         pytest.skip(f"too few devices: needs {size}, and sees {devices}")
+    supervisor.transcript.begin(request.node.nodeid)
+    supervisor.transcript.echo_to(partial(print_line, request.config))
     return World(supervisor, size, _collcheck_runner.settings)

@@ -22,8 +22,9 @@ class Channels:
         self._listener = listener
         self._sockets = [listener]
 
-    def send(self, rank: int, command: Command) -> None:
-        self._outboxes[rank] += framed(command)
+    def send(self, rank: int, *commands: Command) -> None:
+        """A rank that has not yet connected gets them when it does."""
+        self._outboxes[rank] += b"".join(map(framed, commands))
         self._write(rank)
 
     def pump(self, timeout: float) -> bool:
@@ -64,11 +65,12 @@ class Channels:
             message = channel.inbox.popleft()
             if isinstance(message, int):  # a rank's first word is its number
                 self._ranks[channel], self._channels[message] = message, channel
+                self._write(message)
             else:
                 self.inboxes[self._ranks[channel]].append(message)
 
     def _write(self, rank: int) -> None:
-        if rank in self.closed:
+        if rank in self.closed or rank not in self._channels:
             return
         channel, outbox = self._channels[rank], self._outboxes[rank]
         try:

@@ -12,11 +12,13 @@ import psutil
 from collcheck.common.withholding import Secrets
 from collcheck.ranks.descendants import KILL_WAIT, adopt_orphans, end_descendants, own_children
 from collcheck.ranks.hosted import places
-from collcheck.ranks.logs import Log
 from collcheck.ranks.output import Output
-from collcheck.ranks.requests import Exit, Process
+from collcheck.ranks.postmortem import native_frames
+from collcheck.ranks.rank_log import RankLog
+from collcheck.ranks.requests import Exit, Printed, Process
 from collcheck.worker.hosted import RANK_PID_FILE
-from collcheck.worker.stacks import STACK_SIGNAL, STACKS
+from collcheck.worker.protocol import NATIVE_STACK, STACKS_STAGE
+from collcheck.worker.stacks import NATIVE_PREFIX, STACK_SIGNAL, STACKS
 
 _STACK_WAIT = 2.0
 
@@ -24,7 +26,7 @@ _STACK_WAIT = 2.0
 @dataclass
 class _Child:
     process: Process
-    log: Log
+    log: RankLog
 
     def dump(self, pid: int | str) -> str:
         """All that faulthandler has written about the child, or about a rank that it started."""
@@ -33,8 +35,16 @@ class _Child:
         return ""
 
     def dumps(self) -> list[str]:
+        return [self.dump(name) for name in self._files() if not name.startswith(NATIVE_PREFIX)]
+
+    def native_stack(self) -> str:
+        """The frames that gdb saw at a crash, if it was attached."""
+        written = (self.dump(name) for name in self._files() if name.startswith(NATIVE_PREFIX))
+        return next(filter(None, map(native_frames, written)), "")
+
+    def _files(self) -> list[str]:
         with suppress(FileNotFoundError):
-            return [self.dump(pid) for pid in sorted(os.listdir(self.process.env[STACKS]))]
+            return sorted(os.listdir(self.process.env[STACKS]))
         return []
 
     def exit(self, status: int) -> Exit:
@@ -49,6 +59,7 @@ class Children:
         self._statuses: dict[int, int] = {}  # in the order of death
         self._spared: set[psutil.Process] = set()  # what the server's own imports started
         self._log_problem: OSError | None = None
+        self._last_output: list[Printed] = []  # of the children that were killed
         adopt_orphans()
         signal.signal(signal.SIGCHLD, lambda *_: self._reap())
 
@@ -57,7 +68,7 @@ class Children:
         if not self._children:
             self._spared = own_children()
         os.makedirs(process.env[STACKS], exist_ok=True)
-        log = Log(Path(process.log), secrets)
+        log = RankLog(Path(process.log), secrets, process.ranks)
         with open(self.output.open(log), "wb") as pipe:
             if pid := os.fork():
                 self._children[pid] = _Child(process, log)
@@ -80,6 +91,11 @@ class Children:
         dead = [(self._children.get(pid), status) for pid, status in list(self._statuses.items())]
         self.output.carry()
         return [child.exit(status) for child, status in dead if child]
+
+    def take_output(self) -> list[Printed]:
+        """What has reached the logs since the last time."""
+        found, self._last_output = self._last_output, []
+        return found + [p for child in self._children.values() for p in child.log.take_unread()]
 
     def are_idle(self) -> bool:
         try:
@@ -122,9 +138,11 @@ class Children:
             end_descendants({*self._spared, *(c for c in own_children() if c.pid in stuck)})
         self.output.close()
         for child in self._children.values():
-            child.log.write("".join(child.dumps()).encode())
-            child.log.flush()
+            child.log.add_section(STACKS_STAGE, "".join(child.dumps()))
+            if native_stack := child.native_stack():
+                child.log.add_section(NATIVE_STACK, native_stack)
             self._log_problem = self._log_problem or child.log.problem
+        self._last_output = self.take_output()
         self._children, self._statuses = {}, {}
         return [rank for child in stuck.values() for rank in child.process.ranks]
 

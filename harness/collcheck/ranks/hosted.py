@@ -41,6 +41,11 @@ def forks_ranks(target: Target) -> bool:
     return target.launcher != "spawn"
 
 
+def shares_one_log(target: Target) -> bool:
+    """Whether the output of all ranks comes from one process."""
+    return target.launcher == "threads" or (target.launcher == "mpirun" and not forks_ranks(target))
+
+
 def launch_script(target: Target, assignment: str) -> str:
     """What each process of the launch command runs, given the file that holds the assignment."""
     if forks_ranks(target):

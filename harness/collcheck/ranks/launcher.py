@@ -19,7 +19,16 @@ from collcheck.common.withholding import Secrets
 from collcheck.ranks.fork_server import ForkServer, ServerLostError
 from collcheck.ranks.hosted import forks_ranks, launch_command, launch_script
 from collcheck.ranks.logs import Log
-from collcheck.ranks.requests import Inspect, Kill, Launch, Preload, Process, Request, State
+from collcheck.ranks.requests import (
+    Inspect,
+    Kill,
+    Launch,
+    Preload,
+    Printed,
+    Process,
+    Request,
+    State,
+)
 from collcheck.targets.target import Target
 from collcheck.worker.hosted import RANK_PID_FILE
 from collcheck.worker.protocol import Assignment
@@ -123,9 +132,12 @@ class Launcher:
     def inspect(self, with_stacks: bool = False) -> State:
         return self._ask(Inspect(with_stacks))
 
-    def kill(self) -> None:
-        self.survivors = self._ask(Kill()).survivors
+    def kill(self) -> list[Printed]:
+        """Returns the ranks' last output."""
+        state = self._ask(Kill())
+        self.survivors = state.survivors
         shutil.rmtree(self._server.folder / str(self._worlds), ignore_errors=True)
+        return state.output
 
     def close(self) -> None:
         if "_server" in vars(self):

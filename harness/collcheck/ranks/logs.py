@@ -75,6 +75,9 @@ class Log:
 
     def _store(self, text: bytes) -> None:
         self._recent = (self._recent + text)[-_LONGEST_LINE:]
+        self._append(text)
+
+    def _append(self, text: bytes) -> None:
         try:
             append_to_log(self.path, text)
         except OSError as error:

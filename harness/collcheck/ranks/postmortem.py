@@ -1,5 +1,6 @@
 """Saying what happened to a world that was lost."""
 
+import itertools
 import re
 import signal
 import textwrap
@@ -10,11 +11,15 @@ import collcheck
 from collcheck.common.text import name_ranks
 from collcheck.ranks.requests import Exit
 from collcheck.spec.outcomes import Breach, Outcome
+from collcheck.worker.stacks import BACKTRACE_HEADING
 
 _OWN_FOLDERS = [str(Path(collcheck.__file__).parent / name) for name in ("worker", "ranks")]
 _HIDDEN_FRAMES = (*_OWN_FOLDERS, "<string>", "runpy", "c10d_logger.py", "/threading.py")
 _LINES_SHOWN = 12
 _LINE_WIDTH = 1000
+_NATIVE_FRAMES = 20
+_FRAME_WIDTH = 300
+_INTERPRETER = re.compile(r"#\d+ +(_PyEval_EvalFrame|_PyObject_MakeTpCall|cfunction_)")
 
 
 class WorldLostError(Exception):
@@ -59,6 +64,13 @@ def describe_hang(absent: Collection[int], seconds: float, stacks: Mapping[int, 
     return "\n".join(lines)
 
 
+def native_frames(gdb_output: str) -> str:
+    """The innermost frames of gdb's backtrace, up to those of Python's interpreter."""
+    frames = re.findall(r"^#\d+ .*", gdb_output.partition(BACKTRACE_HEADING)[2], re.MULTILINE)
+    own = list(itertools.takewhile(lambda frame: not _INTERPRETER.match(frame), frames)) or frames
+    return "".join(f"{shortened(frame, _FRAME_WIDTH)}\n" for frame in own[:_NATIVE_FRAMES])
+
+
 def _chief_thread_first(dump: str) -> str:
     """The thread that crashed, or else the main one, which faulthandler lists last."""
     heading, *threads = re.split(r"^(?=(?:Current thread|Thread) 0x)", dump, flags=re.MULTILINE)
@@ -68,17 +80,17 @@ def _chief_thread_first(dump: str) -> str:
     return "".join([heading, *threads])
 
 
-def _shortened(line: str) -> str:
+def shortened(line: str, width: int = _LINE_WIDTH) -> str:
     """Between words, because redaction would not recognize half a name."""
-    if len(line) <= _LINE_WIDTH:
+    if len(line) <= width:
         return line
-    return f"{line[:_LINE_WIDTH].rsplit(maxsplit=1)[0]} ..."
+    return " ".join([*line[:width].rsplit(maxsplit=1)[:1], "..."])
 
 
 def _tidied(output: str) -> list[str]:
     """A rank's output without the harness's frames and faulthandler's headings."""
     return [
-        _shortened(line.strip())
+        shortened(line.strip())
         for line in output.splitlines()
         if line.strip()
         and not re.match(

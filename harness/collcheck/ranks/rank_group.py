@@ -1,5 +1,6 @@
 """The live ranks of one world: sending commands, and awaiting answers under a deadline."""
 
+import math
 import pickle
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -8,11 +9,22 @@ from collcheck.common.text import name_ranks
 from collcheck.oracle.exceptions import Meaning, meaning_of
 from collcheck.oracle.verdict import Rank
 from collcheck.ranks.channels import Channels
+from collcheck.ranks.gdb import Gdb
 from collcheck.ranks.placement import AnyLauncher
 from collcheck.ranks.postmortem import WorldLostError, describe_death, describe_hang
-from collcheck.ranks.requests import Exit
+from collcheck.ranks.requests import Exit, State
+from collcheck.ranks.transcript import Transcript
 from collcheck.spec.records import RemoteError
-from collcheck.worker.protocol import Command, Reply, Response, Shutdown
+from collcheck.worker.protocol import (
+    Begin,
+    Command,
+    Place,
+    Reply,
+    Response,
+    Resume,
+    Shutdown,
+    greeting,
+)
 
 _LOOK_INTERVAL = 0.25  # between looks at the processes, while the channels are silent
 _IDLE_INTERVAL = 0.005
@@ -39,18 +51,33 @@ def ranks_of(result: Sequence[Response | None] | WorldLostError) -> list[Rank | 
 class RankProcesses:
     """Methods that raise WorldLostError leave ranks that are good only for `kill`."""
 
-    def __init__(self, launcher: AnyLauncher, size: int) -> None:
-        self.size = size
+    def __init__(
+        self,
+        launcher: AnyLauncher,
+        begins: list[Begin],
+        transcript: Transcript,
+        has_deadlines: bool,
+    ) -> None:
+        self.size = size = len(begins)
+        self._begins, self._has_deadlines = begins, has_deadlines
+        self._gdb: Gdb | None = None
         self.last_wait = 0.0  # seconds, for the latest answers
         self._groups = self._groups_counted = 0  # how many the ranks have made
         self.connections: set[Hashable] = set()  # the communicators that calls have needed
-        self._launcher = launcher
+        self._launcher, self._transcript = launcher, transcript
+        self._places = [begin.place for begin in begins]  # what each rank was last told
+        self._last_look = 0.0
         self._channels = Channels(launcher.launch(size), size)
+        for rank, begin in enumerate(begins):
+            self._channels.send(rank, begin)
         # After a refusal the ranks tend to stop at each step, and a nap would hold them up.
         self._was_refused = False
 
     def await_start(self, timeout: float) -> list[dict[str, str]]:
         """What each rank says about its environment, once all have joined."""
+        for rank, begin in enumerate(self._begins):
+            if begin.debugging == "gdb":
+                self._attach_gdb(rank, timeout)
         answers = self.collect(timeout)
         self._raise_first_error(answers)
         return [pickle.loads(answer.pickled) for answer in answers if isinstance(answer, Reply)]
@@ -67,20 +94,42 @@ class RankProcesses:
         return new
 
     def send(self, rank: int, command: Command) -> None:
-        self._channels.send(rank, command)
+        test, stage = self._transcript.test, "teardown" if isinstance(command, Shutdown) else ""
+        place = Place(self._places[rank].world, test, stage)
+        if place == self._places[rank]:
+            self._channels.send(rank, command)
+        else:
+            self._places[rank] = place
+            self._channels.send(rank, place, command)
+
+    def inspect(self, with_stacks: bool = False) -> State:
+        """The state of the processes. Their new output goes to the transcript."""
+        state = self._launcher.inspect(with_stacks)
+        self._transcript.add(state.output)
+        self._last_look = time.monotonic()
+        return state
 
     def collect(
-        self, timeout: float, backlog: int = 0, members: Sequence[int] = ()
+        self,
+        timeout: float,
+        backlog: int = 0,
+        members: Sequence[int] = (),
+        is_harmless: Callable[[RemoteError], bool] = lambda raised: False,
     ) -> list[Response | None]:
-        """Each rank's next answer. If one has raised, None for those that it left blocked."""
+        """Each rank's next answer. If one has raised, None for those that it left blocked.
+
+        After an exception that `is_harmless`, the other ranks still get the whole timeout.
+        """
         inboxes = self._channels.inboxes
         callers = [inboxes[rank] for rank in members or range(self.size)]
 
         def has_raised() -> bool:
-            return any(inbox and inbox[0].raised for inbox in inboxes)
+            return any(box and box[0].raised and not is_harmless(box[0].raised) for box in inboxes)
 
         if backlog > 8 and not all(inboxes) and not self._was_refused:
             time.sleep(backlog * _NAP_PER_STEP)  # waking for each record would slow the ranks
+        if self._transcript.is_echoed and time.monotonic() > self._last_look + _LOOK_INTERVAL:
+            self.inspect()
         start = time.monotonic()
         self._wait(lambda: all(inboxes) or has_raised(), timeout)
         self.last_wait = time.monotonic() - start
@@ -98,7 +147,7 @@ class RankProcesses:
         while len(endings) < self.size and time.monotonic() < start + timeout:
             is_dying = not endings.keys() >= {*self._channels.closed}
             is_silent = not self._channels.pump(_IDLE_INTERVAL if is_dying else _LOOK_INTERVAL)
-            exits = self._launcher.inspect().exits if is_silent else []
+            exits = self.inspect().exits if is_silent else []
             while self._channels.pump(0):
                 pass
             seconds = time.monotonic() - start
@@ -109,7 +158,7 @@ class RankProcesses:
         return endings
 
     def stacks_of(self, hung: Sequence[int], timeout: float) -> str:
-        stacks = self._launcher.inspect(with_stacks=True).stacks
+        stacks = self.inspect(with_stacks=True).stacks
         return describe_hang(hung, timeout, {r: stacks[r] for r in hung if r in stacks})
 
     def settle(self, is_done: Callable[[], bool], at_least: float, at_most: float) -> None:
@@ -122,7 +171,7 @@ class RankProcesses:
             if self._channels.pump(_IDLE_INTERVAL):
                 idle_looks = 0
             else:
-                idle_looks = idle_looks + 1 if self._launcher.inspect().is_idle else 0
+                idle_looks = idle_looks + 1 if self.inspect().is_idle else 0
             if self._channels.closed:
                 raise self._crash()
 
@@ -134,10 +183,10 @@ class RankProcesses:
         """Have the ranks destroy their group and exit, as a program would."""
         for rank in range(self.size):
             self.send(rank, Shutdown())
-        deadline = time.monotonic() + timeout
+        deadline = self._deadline(timeout)
         while True:
             self._channels.pump(0.01)
-            exits = self._launcher.inspect().exits
+            exits = self.inspect().exits
             while self._channels.pump(0):
                 pass
             for death in exits:
@@ -152,24 +201,40 @@ class RankProcesses:
 
     def kill(self) -> None:
         try:
-            self._launcher.kill()
+            if self._gdb:
+                self._gdb.close()  # first, as a rank that gdb holds cannot be reaped
+            self._transcript.add(self._launcher.kill())
+            self._transcript.end_lines()
         finally:
             self._channels.close()
 
+    def _attach_gdb(self, rank: int, timeout: float) -> None:
+        inbox = self._channels.inboxes[rank]
+        self._wait(lambda: bool(inbox), timeout)
+        if isinstance(inbox[0], Reply) and not inbox[0].raised:
+            pid = pickle.loads(inbox[0].pickled)
+            inbox.popleft()
+            self._gdb = Gdb(pid, greeting(rank, self._places[rank]))
+            self._channels.send(rank, Resume())
+
+    def _deadline(self, timeout: float) -> float:
+        return time.monotonic() + timeout if self._has_deadlines else math.inf
+
     def _wait(self, is_done: Callable[[], bool], timeout: float) -> None:
-        deadline = time.monotonic() + timeout
+        deadline = self._deadline(timeout)
         while not is_done():
             if self._channels.closed:
                 raise self._crash()
             if self._channels.pump(_LOOK_INTERVAL):
                 continue
-            if self._launcher.inspect().exits:
+            is_late = time.monotonic() > deadline  # first, as echoing the output can take long
+            if self.inspect().exits:
                 raise self._crash()
-            if time.monotonic() > deadline:
+            if is_late:
                 raise self._hang(sorted(set(range(self.size)) - set(self.answered())), timeout)
 
     def _hang(self, absent: Sequence[int], timeout: float) -> WorldLostError:
-        stacks = self._launcher.inspect(with_stacks=True).stacks
+        stacks = self.inspect(with_stacks=True).stacks
         loss = WorldLostError("hang", "call.returns", describe_hang(absent, timeout, stacks))
         return self._with_answers(loss, absent)
 
@@ -195,7 +260,7 @@ class RankProcesses:
     def _first_death(self) -> Exit | None:
         deadline = time.monotonic() + _DYING_TIME
         while True:
-            exits = self._launcher.inspect().exits
+            exits = self.inspect().exits
             while self._channels.pump(0):
                 pass
             # A large process closes its sockets well before its parent hears of its end.

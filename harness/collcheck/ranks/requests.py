@@ -2,7 +2,8 @@
 
 import msgspec
 
-from collcheck.worker.protocol import Assignment
+from collcheck.spec.cases import Case
+from collcheck.worker.protocol import Assignment, Place
 
 
 class Process(msgspec.Struct):
@@ -40,12 +41,22 @@ class Exit(msgspec.Struct):
     stack: str = ""  # what faulthandler wrote, if the process crashed
 
 
+class Printed(msgspec.Struct):
+    """A piece of a process's output, with its secrets withheld."""
+
+    ranks: list[int]
+    place: Place
+    case: Case | None
+    text: str
+
+
 class State(msgspec.Struct):
     """The answer to every request."""
 
     exits: list[Exit] = []  # in the order of death
     is_idle: bool = False  # no thread of any rank can run
     stacks: dict[int, str] = {}
+    output: list[Printed] = []  # since the last Inspect or Kill
     survivors: list[int] = []  # ranks that outlived SIGKILL
     error: str = ""
     machine_error: str = ""  # the server could not start a process or store a log

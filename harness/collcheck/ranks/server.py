@@ -56,8 +56,10 @@ def serve(channel: Channel[Request]) -> Process | None:
                     children.check_logs()
                     state = State(children.exits(), children.are_idle())
                     state.stacks = children.stacks() if request.with_stacks else {}
+                    state.output = children.take_output()
                 elif isinstance(request, Kill):
                     state.survivors = children.kill()
+                    state.output = children.take_output()
             except OSError as error:
                 state.machine_error = outside_cause(error) or str(error)
             channel.send(state)

@@ -1,13 +1,15 @@
 """Keeping a world of one target alive: starting it, replacing it, and knowing when to give up."""
 
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from weakref import WeakSet
 
 from collcheck.common.endings import limit_named_in
 from collcheck.common.withholding import Secrets
+from collcheck.ranks.hosted import shares_one_log
 from collcheck.ranks.launcher import UnavailableError
 from collcheck.ranks.leases import Leases
 from collcheck.ranks.logs import append_to_log
@@ -15,25 +17,35 @@ from collcheck.ranks.placement import job_size, launcher_for
 from collcheck.ranks.postmortem import WorldLostError
 from collcheck.ranks.probing import one_line, probe, with_remedy
 from collcheck.ranks.rank_group import MachineError, RankProcesses
+from collcheck.ranks.transcript import Transcript
 from collcheck.spec.cases import Case
+from collcheck.spec.debugger import PATIENCE, Debugger
 from collcheck.spec.startup import Startup
 from collcheck.targets.target import Target
-from collcheck.worker.protocol import WarmUp
+from collcheck.worker.protocol import Begin, Debugging, Place, WarmUp
 
 # The backend's own timeout must not fire before ours, or a hang would look like a refusal.
 _GROUP_TIMEOUT_FACTOR = 100
+_FORWARDING_TIME = 0.05  # for a command such as mpirun to pass on what its ranks printed
 
 _leaseholders: "WeakSet[Supervisor]" = WeakSet()
 
 
 class Supervisor:
-    def __init__(self, target: Target, logs: Path, case_timeout: float) -> None:
+    def __init__(
+        self, target: Target, logs: Path, case_timeout: float, debugger: Debugger | None = None
+    ) -> None:
         self.target = target
         self.ranks: list[dict[str, str]] = []  # what each rank of the last world said of itself
         self.failing_canaries: dict[int, set[Case]] = {}  # by world size; they fail in fresh worlds
         self._start_timeout = max(target.start_timeout, 2 * case_timeout)
-        self._launcher = launcher_for(target, logs, max(_GROUP_TIMEOUT_FACTOR * case_timeout, 1800))
+        group_timeout = PATIENCE if debugger else max(_GROUP_TIMEOUT_FACTOR * case_timeout, 1800)
+        self._launcher = launcher_for(target, logs, group_timeout)
+        self._debugger = debugger
+        self._records_native_stacks = False
         self._logs = logs
+        self.transcript = Transcript()
+        self._worlds = 0
         self._rank_group: RankProcesses | None = None
         self._leases: Leases | None = None
         self._failed_starts: dict[int, int] = {}  # in a row, by world size
@@ -74,7 +86,7 @@ class Supervisor:
                 if self._is_slow_to_release:
                     self._await_release()
                 try:
-                    self._rank_group = RankProcesses(self._launcher, size)
+                    self._rank_group = self._launch(size)
                 except BaseException:
                     self.kill()
                     raise
@@ -98,6 +110,35 @@ class Supervisor:
             self._startup += Startup(groups=rank_group.take_new_groups())
         startup, self._startup = self._startup, Startup()
         return startup
+
+    def read_output(self) -> None:
+        """Bring the transcript up to date."""
+        if self._rank_group:
+            with suppress(UnavailableError):  # the next request reports it
+                self._rank_group.inspect()
+
+    def echo_output(self) -> None:
+        """If the output is being shown, show all that the ranks have printed so far."""
+        if self.transcript.is_echoed:
+            if self.target.launcher == "mpirun" and shares_one_log(self.target):
+                time.sleep(_FORWARDING_TIME)
+            self.read_output()
+            self.transcript.end_lines()
+
+    def output_of(self, case: Case | None) -> str:
+        """The ranks' last lines from a case of the present cell, or from all of that cell."""
+        self.read_output()
+        return self.transcript.excerpt(None if shares_one_log(self.target) else case)
+
+    @contextmanager
+    def recording_native_stacks(self) -> Iterator[None]:
+        """Worlds that start in this block have gdb attached, and so are for no verdict."""
+        self._records_native_stacks = True
+        try:
+            yield
+        finally:
+            self._records_native_stacks = False
+            self.kill()
 
     def preload(self, module: str) -> None:
         """Have a slow import done once, rather than in every rank of every world."""
@@ -131,6 +172,22 @@ class Supervisor:
         self._launcher.close()
         if self._leases:
             self._leases.release()
+
+    def _launch(self, size: int) -> RankProcesses:
+        self._worlds += 1
+        place = Place(self._worlds, self.transcript.test)
+        marks_cases = not shares_one_log(self.target)
+        begins = [Begin(place, marks_cases, self._debugging(r), os.getpid()) for r in range(size)]
+        return RankProcesses(
+            self._launcher, begins, self.transcript, has_deadlines=not self._debugger
+        )
+
+    def _debugging(self, rank: int) -> Debugging | None:
+        if self._debugger is None:
+            return "batch_gdb" if self._records_native_stacks else None
+        if rank == self._debugger.rank:
+            return self._debugger.name
+        return "other_pdb" if self._debugger.name == "pdb" else None
 
     def _warmed_up(self, size: int) -> RankProcesses:
         """If it raises again after a pause, the backend is at fault, and the cells show how."""
@@ -178,6 +235,9 @@ class Supervisor:
     def _await_start(self, rank_group: RankProcesses) -> None:
         try:
             self.ranks = rank_group.await_start(self._start_timeout + rank_group.size)
+        except (UnavailableError, KeyboardInterrupt):
+            self.kill()
+            raise
         except MachineError as error:
             self.kill()
             if not self.ranks:

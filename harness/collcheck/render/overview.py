@@ -221,6 +221,8 @@ class Overview:
             stopped = f"Stopped: {self.report.run.stopped.rstrip('.')}."
             return " ".join([stopped, *self._disturbances])
         sentences = self._disturbances
+        if self.settings.debugger:
+            sentences.append("A run under --debugger has no deadlines, so it cannot pass.")
         undisturbed = (r for r in self.report.results if not (r.suite_error or r.machine_error))
         if undone := sum(result.cut_short for result in undisturbed):
             sentences.append(f"{counted(undone, 'cell')} left undone.")

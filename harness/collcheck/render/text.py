@@ -1,5 +1,6 @@
 """Text that every rendering shares."""
 
+import itertools
 import math
 import shlex
 import textwrap
@@ -58,6 +59,7 @@ def show_breach(
     if most_lines is not None and len(lines) > most_lines:
         # The last lines stay: they hold the expected and actual values, or an exception.
         lines[most_lines - 4 : -3] = [f"... {len(lines) - most_lines + 1} more lines in the report"]
+    lines += _native_stack(breach, most_lines) + _output(breach, most_lines)
     share = f"; {breach.count} of {result.calls} cases fail this way" if result.calls > 1 else ""
     notes = {
         "case": breach.case and f"{breach.case}{share}",
@@ -70,6 +72,29 @@ def show_breach(
     lines += [f"{label:11}{note}" for label, note in notes.items() if note]
     heading = f"{breach.outcome.upper()}  {result.id}    rule: {breach.rule}"
     return printable(heading + "\n" + textwrap.indent("\n".join(lines), "  "))
+
+
+def _native_stack(breach: Breach, most_lines: int | None) -> list[str]:
+    if not breach.native_stack:
+        return []
+    heading, *frames = breach.native_stack.split("\n")
+    if most_lines is not None and len(frames) > most_lines:
+        frames[most_lines - 1 :] = [f"... {len(frames) - most_lines + 1} more frames in the report"]
+    return [f"native stack of {heading}", *(f"  {frame}" for frame in frames)]
+
+
+def _output(breach: Breach, most_lines: int | None) -> list[str]:
+    """Each line begins with its ranks, as in `[rank 1] `. A crash's message may have them all."""
+    lines = breach.output.splitlines()
+    is_repeated = all(line.partition("] ")[2].strip() in breach.message for line in lines)
+    if not lines or (breach.outcome == "crash" and is_repeated):
+        return []
+    by_rank = [[*group] for _, group in itertools.groupby(lines, lambda x: x.partition("] ")[0])]
+    share = max((most_lines or 0) // len(by_rank), 1) if most_lines else len(lines)
+    shown = [f"  {line}" for group in by_rank for line in group[-share:]]
+    if len(shown) < len(lines):
+        shown.insert(0, f"  ... {counted(len(lines) - len(shown), 'more line')} in the report")
+    return ["the ranks printed:", *shown]
 
 
 def show_result(result: Result, settings: Settings | None = None) -> str:

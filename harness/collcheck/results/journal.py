@@ -148,7 +148,7 @@ def verdict_of(results: list[Result], run: Run, waivers: list[Waiver]) -> Verdic
     has_stale_waiver = run.settings.strict and any(waiver.staleness for waiver in waivers)
     if has_stale_waiver or any(result.is_new_failure for result in results):
         return "fail"
-    if any(disturbed):
+    if any(disturbed) or run.settings.debugger:  # without deadlines, a hang can go unseen
         return "incomplete"
     return "pass_with_known_defects" if any(result.known for result in results) else "pass"
 

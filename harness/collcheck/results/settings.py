@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from collcheck.spec.debugger import Debugger
 from collcheck.targets.target import Target
 
 
@@ -44,6 +45,7 @@ class Settings(msgspec.Struct, kw_only=True):
     object_gather: str | None = None
     ddp_wrapper: str | None = None
     topology: str | None = None  # the file's ratios and groups, as YAML
+    debugger: Debugger | None = None  # such a run has no deadlines
 
     @property
     def largest_world(self) -> int:

@@ -64,6 +64,8 @@ class Breach(msgspec.Struct, frozen=True, omit_defaults=True):
     recurrence: str | None = None  # REPEATABLE, DEPENDENT or INTERMITTENT; None if not tried again
     unwritten: bool = False  # all that is wrong has the case's layout, and is as it was before
     refused: bool = False  # the call was cleanly refused, where that is not allowed
+    output: str = ""  # of a new failure: the ranks' last lines from its case, or else from its cell
+    native_stack: str = ""  # of a new crash, from a rerun under gdb
     known_id: str = ""  # the known defect's id, if it has one
 
     @property

@@ -2,13 +2,14 @@
 
 import contextlib
 import os
+import pkgutil
 import resource
 import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
@@ -96,8 +97,33 @@ def described(error: BaseException, on_device: bool = False) -> RemoteError:
         report.stack[:] = shown
     raised.traceback = _encodable("".join(report.format()))
     with contextlib.suppress(Exception):
-        raised.pickled = cloudpickle.dumps(error)
+        raised.pickled = cloudpickle.dumps(_PytestOutcome.of(error) or error)
     return raised
+
+
+class _PytestOutcome(NamedTuple):
+    """Is unpickled as the exception of `pytest.skip`, `fail` or `xfail`.
+
+    Their classes name a module that lacks them, so a plain copy would be of another class.
+    """
+
+    function: str
+    attributes: dict[str, Any]
+
+    @classmethod
+    def of(cls, error: BaseException) -> "_PytestOutcome | None":
+        pytest = sys.modules.get("pytest")
+        for name in ("skip", "xfail", "fail") if pytest else ():
+            if isinstance(error, getattr(pytest, name).Exception):
+                return cls(name, vars(error))
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pytest_exception, (self.function, self.attributes["msg"]), self.attributes
+
+
+def _pytest_exception(function: str, message: str) -> Any:
+    return pkgutil.resolve_name(f"pytest:{function}.Exception")(message)
 
 
 def _is_own_code(frame: FrameType) -> bool:

@@ -17,16 +17,20 @@ import cloudpickle
 
 from collcheck.worker.channel import Channel
 from collcheck.worker.errors import described
+from collcheck.worker.marks import Marks
 from collcheck.worker.protocol import (
     Assignment,
+    Begin,
     Command,
     ForgetGroups,
+    Place,
     Reply,
     Resume,
     RunFunction,
     RunSteps,
     Shutdown,
     WarmUp,
+    greeting,
 )
 from collcheck.worker.stacks import record_stacks
 
@@ -55,7 +59,13 @@ def serve(assignment: Assignment) -> None:
         connection.connect(assignment.supervisor)
         channel: Channel[Command] = Channel(connection, Command)
         channel.send(assignment.rank)
+        begin = channel.receive()
+        assert isinstance(begin, Begin)
+        marks = Marks(begin.marks_cases)
+        marks.place(begin.place)
         try:
+            if begin.debugging:
+                _start_debugging(begin, assignment, channel)
             # Imported only now, so that a torch that fails to load is reported like any error.
             from collcheck.worker.context import Context
 
@@ -65,17 +75,37 @@ def serve(assignment: Assignment) -> None:
             channel.send(Reply(raised=described(error)))
             channel.receive()
         else:
-            _command_loop(channel, context)
+            _command_loop(channel, context, marks)
 
 
-def _command_loop(channel: Channel[Command], context: "Context") -> None:
+def _start_debugging(begin: Begin, assignment: Assignment, channel: Channel[Command]) -> None:
+    from collcheck.worker import debuggers
+
+    if begin.debugging == "batch_gdb":
+        debuggers.record_native_stack()
+    elif begin.debugging == "gdb":
+        debuggers.allow_tracing_by(begin.supervisor_pid)
+        channel.send(Reply(pickle.dumps(os.getpid())))
+        channel.receive()
+    else:
+        debuggers.redirect_breakpoints()
+    if begin.debugging == "pdb":
+        sys.path += assignment.target.python_path  # so that `break` finds the backend's files
+        debuggers.stop_in_pdb(begin.supervisor_pid, greeting(assignment.rank, begin.place))
+        return  # pdb starts here. Set breakpoints with `break FILE:LINE`, and then `continue`.
+
+
+def _command_loop(channel: Channel[Command], context: "Context", marks: Marks) -> None:
     from collcheck.worker.steps import StepRunner
 
-    runner = StepRunner(context)
+    runner = StepRunner(context, marks)
     postponed: deque[Command] = deque()
     while True:
         order = postponed.popleft() if postponed else channel.receive()
-        if isinstance(order, RunSteps):
+        marks.case(None)
+        if isinstance(order, Place):
+            marks.place(order)
+        elif isinstance(order, RunSteps):
             for record in runner.run(order):
                 record.groups = context.groups_made
                 channel.send(record)

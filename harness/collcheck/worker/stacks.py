@@ -6,6 +6,8 @@ import signal
 
 STACK_SIGNAL = signal.SIGUSR1
 STACKS = "COLLCHECK_STACKS"  # the variable that names a folder, with a file for each pid
+NATIVE_PREFIX = "native-"  # before the pid, for the file that gdb writes
+BACKTRACE_HEADING = "The stack of the crash:"  # in that file
 
 
 def record_stacks() -> None:

@@ -16,6 +16,7 @@ from collcheck.worker.calling import PendingCall
 from collcheck.worker.communicator_call import CommunicatorCall, passed_tensors
 from collcheck.worker.context import Context
 from collcheck.worker.errors import into_backend, summarised
+from collcheck.worker.marks import Marks
 from collcheck.worker.protocol import RunSteps
 from collcheck.worker.tensors import Buffer, read_returned, read_values
 
@@ -132,8 +133,8 @@ class Attempt:
 
 
 class StepRunner:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, marks: Marks) -> None:
+        self._context, self._marks = context, marks
         self._reusable: dict[str, Buffer] = {}
 
     def run(self, command: RunSteps) -> Iterator[RankResult]:
@@ -156,6 +157,7 @@ class StepRunner:
 
         def start_each() -> None:
             for step in flight:
+                self._marks.case(step.case)
                 attempts.append(built.popleft() or Attempt(step, context, reusable))
                 attempts[-1].start()
                 if attempts[-1].raised:
@@ -175,8 +177,11 @@ class StepRunner:
 
     def _finish(self, attempts: list[Attempt], poll_timeout: float) -> list[RankResult]:
         order, last = wait_order(len(attempts), self._context.rank), attempts[-1]
-        # A device-wide wait would complete the other calls, and so comes only after the last.
-        records = {at: attempts[at].finish(poll_timeout, at == order[-1]) for at in order}
+        records = {}
+        for at in order:
+            self._marks.case(attempts[at].step.case)
+            # A device-wide wait would complete the other calls, and so comes only after the last.
+            records[at] = attempts[at].finish(poll_timeout, at == order[-1])
         # On a lazy device, the tensors of a call that raised may have no data any more.
         is_reusable = last.step.case.reuse and not any(each.raised for each in records.values())
         self._reusable = last.buffers if is_reusable else {}

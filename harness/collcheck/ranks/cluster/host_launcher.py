@@ -75,9 +75,9 @@ class HostLauncher:
             await self._start(action.place)
             return Done(State())
         is_last = isinstance(action, messages.Close)
-        await asyncio.to_thread(self._launcher.close if is_last else self._launcher.kill)
+        output = await asyncio.to_thread(self._launcher.close if is_last else self._launcher.kill)
         await self._disconnect()
-        return Done(State(), logs=self._new_logs())
+        return Done(State(output=output or []), logs=self._new_logs())
 
     def _new_logs(self) -> dict[str, bytes]:
         """Handed over once. The coordinator joins the pieces, under the same limit."""

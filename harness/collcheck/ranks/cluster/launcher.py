@@ -21,7 +21,7 @@ from collcheck.ranks.cluster.tunnels import end_all
 from collcheck.ranks.fork_server import short_temp_dir
 from collcheck.ranks.launcher import TooSmallError, UnavailableError, free_port
 from collcheck.ranks.logs import append_to_log
-from collcheck.ranks.requests import State
+from collcheck.ranks.requests import Printed, State
 from collcheck.targets.target import Target
 
 _numbers = itertools.count()
@@ -85,13 +85,16 @@ class ClusterLauncher:
         state = self._look(with_stacks)
         if any(death.status in _SHUTDOWN_STATUSES for death in state.exits):
             time.sleep(_SHUTDOWN_TIME)  # if its host is going down, the backend is not to blame
-            state = self._look(with_stacks)
+            earlier, state = state, self._look(with_stacks)
+            state.output[:0] = earlier.output
         return state
 
-    def kill(self) -> None:
+    def kill(self) -> list[Printed]:
+        answers = []
         with suppress(UnavailableError):  # the next request reports it
-            self._ask(dict.fromkeys(self._world, messages.Stop()))
+            answers = self._ask(dict.fromkeys(self._world, messages.Stop()))
         self._end_tunnels()
+        return [piece for answer in answers for piece in answer.state.output]
 
     def close(self) -> None:
         with suppress(UnavailableError):
@@ -137,7 +140,8 @@ class ClusterLauncher:
         moved = sum(member.tunnels.chunks_moved for member in self._world)
         is_quiet, self._chunks_moved = moved == self._chunks_moved, moved
         stacks = {rank: stack for state in states for rank, stack in state.stacks.items()}
-        return State(exits, is_quiet and all(state.is_idle for state in states), stacks)
+        is_idle = is_quiet and all(state.is_idle for state in states)
+        return State(exits, is_idle, stacks, output=[p for state in states for p in state.output])
 
     def _ask(self, actions: Mapping[AgentHandle, Action]) -> list[Done]:
         asks = {member: Ask(self._number, action) for member, action in actions.items()}
