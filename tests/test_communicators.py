@@ -176,5 +176,6 @@ def test_a_script_needs_only_torch_and_the_class(faulty, tmp_path):
     imports = [each for each in ast.walk(ast.parse(script)) if isinstance(each, ast.Import)]
     packages = {alias.name.partition(".")[0] for each in imports for alias in each.names}
     assert packages - sys.stdlib_module_names == {"torch"}
+    assert len(script.splitlines()) <= 35, script
     (tmp_path / "fixed.py").write_text(script.replace(":Faulty", ":Whole"))
     assert subprocess.run([sys.executable, tmp_path / "fixed.py"], timeout=120).returncode == 0

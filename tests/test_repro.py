@@ -1,20 +1,26 @@
 """`collcheck repro`: its scripts fail on a faulty backend, and pass on a correct one."""
 
 import ast
+import dataclasses
 import os
 import subprocess
 import sys
+import textwrap
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
 import pytest
 
+from collcheck.engine.replay import replay
 from collcheck.engine.runner import Runner
-from collcheck.repro.call_sequence import CallSequence
+from collcheck.oracle.case_plan import CasePlan
+from collcheck.repro.call_sequence import CallSequence, Replayer
+from collcheck.repro.plain_call import plain_body
 from collcheck.repro.reproduce import NotFailingError, Reproduction
-from collcheck.repro.script import program_of, script_of
+from collcheck.repro.script import program_of, script_of, short_scripts
 from collcheck.repro.search import find_cell
+from collcheck.repro.shrink import shrunk
 from collcheck.spec.cases import Case
 from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.layouts import LAYOUTS
@@ -67,6 +73,13 @@ def workshop(tmp_path_factory):
             yield workshop
 
 
+@pytest.fixture(scope="module")
+def gloo(tmp_path_factory):
+    settings = find_cell("world/identity/ranks=3", {"target": ["gloo"]})[0]
+    with closing(Runner(settings, tmp_path_factory.mktemp("gloo"), reruns=False)) as runner:
+        yield runner
+
+
 def imported(script):
     nodes = list(ast.walk(ast.parse(script)))
     names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
@@ -76,8 +89,8 @@ def imported(script):
 
 # A fault, a cell that it fails, what the script must hold, and what it must say when it fails.
 FAILURES = [
-    ("reduce_min_is_max", "reductions/reduce/int64/MIN/ranks=4", "RANKS = 2", "], not [1, 2]"),
-    ("all_reduce_tail", "sizes/edges/all_reduce/float32/ranks=3", "]), 129)", "from element 128"),
+    ("reduce_min_is_max", "reductions/reduce/int64/MIN/ranks=4", "size=2", "12], expected"),
+    ("all_reduce_tail", "sizes/edges/all_reduce/float32/ranks=3", "[:129]", "element 128 is"),
     ("int8_word_overrun", "movement/broadcast/int8/ranks=2", "outside(", "tensor_base holds"),
     ("refusal_clears_output", "reductions/reduce_scatter/int16/SUM/ranks=2", "", "not [99, 99]"),
     ("own_data_first", "reductions/all_reduce/float32/SUM/ranks=3", "RANKS = 3", "differ from"),
@@ -100,7 +113,9 @@ def test_a_script_fails_only_while_the_fault_is_there(workshop, fault, cell, hol
     script = workshop.script(fault, cell, case_timeout="1.5" if is_hang else None)
     assert imported(script) == {BACKEND}
     assert holds in script.replace(", dtype=torch.float32", "")
-    assert len(script.splitlines()) < 170
+    is_plain = fault in ("reduce_min_is_max", "all_reduce_tail")
+    assert len(script.splitlines()) <= (35 if is_plain else 170)
+    assert "def expect" not in script or not ("hangs" in fault or "crashes" in fault)
     status, output = workshop.run(script, fault)
     assert status == 1 and says in output, output
     assert workshop.run(script, "")[0] == 0
@@ -145,6 +160,36 @@ def test_no_kind_of_case_gives_a_script_that_raises_a_false_alarm(workshop):
     assert workshop.run(script, "gather_root_first")[0] == 1
 
 
+def test_no_kind_of_case_gives_a_short_script_that_raises_a_false_alarm(workshop):
+    """The bodies of all of them run in one world."""
+    long = [Case(name, "int8", shape=(6, 5)) for name in ("gather", "all_to_all", "send")]
+    rounded = [Case("reduce", dtype, "AVG", data="rounding") for dtype in ("float64", "bfloat16")]
+    sides = [Case("scatter", layout="step", side=side) for side in ("one_rank", "one_entry")]
+    cases = [*every_kind_of_case(), *long, *rounded, *sides, Case("all_gather", "bool")]
+    bodies = {
+        case: plain_body(CasePlan(case, 2, 0, {}), False, "cpu") for case in cases if not case.group
+    }
+    assert all(bodies[case] for case in (*long, *rounded, *sides))
+    calls = "".join(
+        f"def call():\n{textwrap.indent(chr(10).join(body), '    ')}\ncall()\n"
+        for body in filter(None, bodies.values())
+    )
+    script = short_script(workshop, Case("functional_broadcast"))
+    script = script.replace("    time.sleep(1)", textwrap.indent(f"{calls}time.sleep(1)", "    "))
+    status, output = workshop.run(script, "")
+    assert status == 0, output
+    refusals = [line for line in output.splitlines() if "refused" in line]
+    assert all("conjugate" in line for line in refusals), refusals
+    assert workshop.run(script, "gather_root_first")[0] == 1
+
+
+@pytest.mark.parametrize("name", [name for name in COLLECTIVES if "coalesced" not in name])
+def test_a_plain_call_takes_at_most_35_lines(workshop, name):
+    case = Case(name, op="SUM" if COLLECTIVES[name].reduces else None, guarded=False)
+    lines = short_script(workshop, case.with_inputs([[1, 2], [11, 12]])).splitlines()
+    assert len(lines) < 35  # which leaves one for the header's last line
+
+
 def test_a_cell_that_cannot_fail_here_has_no_script(workshop):
     with pytest.raises(NotFailingError, match="its outcome is unsupported"):
         workshop.script("", "reductions/all_reduce/float32/BAND/ranks=2")
@@ -177,10 +222,73 @@ def test_text_stays_text(workshop, tmp_path):
     target = msgspec.structs.replace(target, env=target.env | {"NOTE": hostile}, name=hostile)
     sequence = CallSequence(2, (Case("broadcast"),))
     program = program_of(sequence, Breach("wrong", "movement.exact", ""), workshop.settings)
-    script = script_of(program, hostile, "movement.exact", target, 30, False)
-    constants = [n.value for n in ast.walk(ast.parse(script)) if isinstance(n, ast.Constant)]
-    assert hostile in constants and "\x1b" not in script
-    assert workshop.run(script, "")[0] == 0
+    settings = msgspec.structs.replace(workshop.settings, targets=[target])
+    for script in (
+        script_of(program, hostile, "movement.exact", target, 30, False),
+        next(short_scripts(sequence, f"coding: rot13 {hostile}", settings)),
+    ):
+        constants = [n.value for n in ast.walk(ast.parse(script)) if isinstance(n, ast.Constant)]
+        assert hostile in constants and "\x1b" not in script
+        assert workshop.run(script, "")[0] == 0
+
+
+def short_script(workshop, case):
+    return next(short_scripts(CallSequence(2, (case,)), "", workshop.settings))
+
+
+@pytest.mark.parametrize("hosted", [False, True])
+def test_a_script_keeps_the_interface_that_the_user_chose(workshop, hosted):
+    sequence = CallSequence(2, (Case("broadcast"),))
+    program = program_of(sequence, Breach("wrong", "movement.exact", ""), workshop.settings)
+    shows = "    import os; sys.exit(f\"on {os.environ['GLOO_SOCKET_IFNAME']}.\")\n"
+    target = workshop.settings.targets[0]
+    long = script_of(program, "", "movement.exact", target, 30, hosted)
+    for script in [long] if hosted else [long, short_script(workshop, Case("broadcast"))]:
+        script = script.replace("    try:\n", f"{shows}    try:\n", 1)
+        chooses = "import os; os.environ['GLOO_SOCKET_IFNAME'] = 'mine'\n"
+        assert "on mine." in workshop.run(chooses + script, "")[1]
+    assert "on lo" in workshop.run(script, "")[1]
+
+
+def test_a_rank_can_wait_in_pdb_beyond_the_deadline(workshop):
+    script = short_script(workshop, Case("reduce", "int64", "MIN"))
+    file = workshop.folder / "paused.py"
+    file.write_text(script.replace("dump_traceback_later(60,", "dump_traceback_later(0.2,"))
+    assert file.read_text() != script
+    done = subprocess.run(
+        [sys.executable, "-m", "collcheck.repro.debug", file, "--rank=1", "--pdb"],
+        input="next\n!time.sleep(1)\np f'I am {rank}'\ncontinue\n",
+        env=os.environ | {"COLLCHECK_FAULT_FILE": os.devnull},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0 and "I am 1" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("case", "defect"),
+    [
+        (Case("scatter", shape=(3, 5), layout="transposed", form="adjacent"), "transposed-rows"),
+        (Case("all_reduce", op="AVG", layout="requires_grad", guarded=False), "requires-grad-avg"),
+        (Case("scatter", layout="neg", side="one_entry", guarded=False), "lazy-view-sign"),
+    ],
+)
+def test_shrinking_keeps_the_same_defect(gloo, case, defect):
+    settings, cell, _ = find_cell(f"pairs/{case.collective}/ranks=3", {"target": ["gloo"]})
+    supervisor = gloo.supervisor("gloo")
+
+    def breach_of(sequence):
+        small_cell = dataclasses.replace(cell, ranks=sequence.ranks)
+        found = replay(supervisor, small_cell, settings, lambda world: world.check(sequence.cases))
+        return next(iter(found), None)
+
+    sequence = CallSequence(2, (case,))
+    if not (breach := breach_of(sequence)):
+        pytest.skip("this torch's gloo is free of the defect")
+    small = shrunk(Replayer(supervisor, cell, settings, breach), sequence)
+    assert small != sequence
+    assert breach.known_id == breach_of(small).known_id == defect
 
 
 def test_the_command_shows_a_known_defect_of_gloo(collcheck, workshop):
@@ -190,11 +298,11 @@ def test_the_command_shows_a_known_defect_of_gloo(collcheck, workshop):
     script = (collcheck.folder / "repro_reductions_all_reduce_bool_SUM_ranks_3.py").read_text()
     assert (done.status, done.stdout, imported(script)) == (0, script, set())
     status, output = workshop.run(script, "")
-    assert status == 1 and "holds [2" in output
-    correct = script.replace('"gloo"', '"reference"').replace(
-        "RANKS =", f"import {BACKEND}\nRANKS ="
-    )
-    assert workshop.run(correct, "")[0] == 0
+    assert status == 1 and "tensor is [2" in output and "expected [1" in output
+    assert len(script.splitlines()) <= 35 and max(map(len, script.splitlines())) <= 100
+    correct = script.replace('"gloo"', '"reference"')
+    assert workshop.run(correct.replace("def run", f"import {BACKEND}\ndef run"), "")[0] == 0
+    assert workshop.run(correct, "")[0] == 2  # it cannot run without that import
 
 
 @pytest.mark.parametrize(

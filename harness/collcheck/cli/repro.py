@@ -27,8 +27,9 @@ _SIGNATURE = b"# Written by `collcheck repro`."
 @click.argument("name", metavar="CELL")
 @run_options("target", "env", "ranks", "tier", "seed", "case_timeout", "explore", *_SUBJECTS)
 @click.option("--rule", metavar="RULE", help="Which broken rule to show. Default: the worst.")
+@click.option("--defect", metavar="ID", help="Which known defect to show, if the cell has several.")
 @click.option("--out", metavar="FILE", help="The script. Default: repro_CELL.py.")
-def command(name: str, rule: str | None, out: str | None, **given: Any) -> int:
+def command(name: str, rule: str | None, defect: str | None, out: str | None, **given: Any) -> int:
     """Shrink a cell's failure to a script. Exits with 1 if the cell does not fail."""
     rule = rule and choose(rule, list(RULES), "rule", "--rule")
     settings, cell, check = find_cell(name, given)
@@ -43,7 +44,7 @@ def command(name: str, rule: str | None, out: str | None, **given: Any) -> int:
         try:
             reproduction = Reproduction(runner, cell, lambda news: _tell(secrets.withhold(news)))
             script = reproduction.script(
-                check, rule, options + (["--explore"] if settings.explore else [])
+                check, rule, options + (["--explore"] if settings.explore else []), defect
             )
         except NotFailingError as error:
             _tell(secrets.withhold(str(error)))

@@ -18,6 +18,8 @@ from collcheck.spec.rules import RULES
 
 Lines = list[str]
 _WIDTH = 88
+# A script for one of these shows how the call ends, so it need not look at the results.
+_ABOUT_RETURNING = ("call.returns", "call.survives", "call.no_fault", "refusal.declared")
 
 
 def body_of(
@@ -113,6 +115,9 @@ class _OverlappedCalls:
             return self._by_rank(
                 lambda rank: [f'sys.exit("{reason}")'] if rank in plan.members else []
             )
+        # An overrun of an expanded tensor ends the process one time, and corrupts values the next.
+        if rule in _ABOUT_RETURNING and plan.case.layout != "expanded":
+            return []
         # The evidence of the rule comes first.
         sections = [self._of_operands(OperandLines.result)]
         sections.insert(rule != "tensor.neighbours", self._of_operands(OperandLines.surroundings))

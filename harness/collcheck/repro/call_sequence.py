@@ -1,6 +1,7 @@
 """The calls that make a failure happen in a fresh world, and trying one out."""
 
 import dataclasses
+import re
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,11 +16,14 @@ from collcheck.ranks.supervisor import Supervisor
 from collcheck.results.settings import Settings
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
+from collcheck.spec.layouts import LAYOUTS
 from collcheck.spec.outcomes import Breach
 from collcheck.spec.rules import VALUE_RULES
 
 _STALL_TIMEOUT = 5.0  # every smaller case that still hangs costs this much
 _SECONDS = 90
+# An exception's class and the first words of its message, before it comes to shapes and sizes.
+_EXCEPTION = re.compile(r"\w*(Error|Exception)\b(: [A-Za-z_ ]{,30})?")
 
 
 class CallSequence(NamedTuple):
@@ -95,7 +99,20 @@ class Replayer:
         return all(self.failure(sequence) for _ in range(1 if is_stall(self.breach) else tries))
 
     def _is_the_same(self, breach: Breach) -> bool:
-        rules = {breach.rule, self.breach.rule}
-        return breach.outcome == self.breach.outcome and (
-            len(rules) == 1 or rules <= set(VALUE_RULES)
-        )
+        """A plainer call may meet another defect, which breaks the same rule."""
+        return _symptoms(breach) == _symptoms(self.breach)
+
+
+def _symptoms(breach: Breach) -> tuple[object, ...]:
+    """What a defect keeps while its case shrinks. Simpler values change the rule about values."""
+    rule = None if breach.rule in VALUE_RULES else breach.rule
+    # A short tensor may be all unwritten by chance. With a lazy view, torch itself is the cause.
+    is_lazy = breach.case and LAYOUTS[breach.case.layout].lazy_bit
+    exception = _EXCEPTION.search(breach.message) if breach.outcome == "error" else None
+    return (
+        breach.outcome,
+        rule,
+        breach.known,
+        bool(is_lazy and breach.unwritten),
+        exception and exception[0],
+    )

@@ -33,11 +33,16 @@ class CallLines:
             lines.append(f"group{suffix} = subgroup({self._case.group})")
         return lines + ([f"time.sleep({_LATENESS})"] if self._is_late else [])
 
+    def expression(self) -> str:
+        """Of a step that is one call, or one batch."""
+        if not self._step.batched:
+            return self._call(*self._step.invocations)
+        return f"dist.batch_isend_irecv([{', '.join(map(self._p2p_op, self._step.invocations))}])"
+
     def issue(self) -> list[str]:
         step, handles = self._step, f"handles{self._suffix}"
         if step.batched and step.invocations:
-            ops = ", ".join(map(self._p2p_op, step.invocations))
-            return [f"{handles} = " + self._issued(f"dist.batch_isend_irecv([{ops}])")]
+            return [f"{handles} = " + self._issued(self.expression())]
         calls = [self._call(invocation) for invocation in step.invocations]
         if self._mode.block:
             return calls or ["pass"]

@@ -2,6 +2,7 @@
 
 from collcheck.repro.calls import CallLines
 from collcheck.spec.calls import Invocation
+from collcheck.spec.cases import Case
 from collcheck.spec.communicators import MAKE_THEIR_OUTPUT, METHOD_OF, PARAMETERS, owes_a_result
 from collcheck.spec.records import Step
 
@@ -39,9 +40,7 @@ class CommunicatorLines(CallLines):
         return lines
 
     def _lines_of(self, invocation: Invocation) -> list[str]:
-        method, name = METHOD_OF.get(invocation.function, invocation.function), _passed(invocation)
-        given = invocation.kwargs | {"tensor": name, "op": f'"{self._case.op}"'}
-        call = f"comm.{method}({', '.join(str(given[each]) for each in PARAMETERS[method])})"
+        call, name = method_call(invocation, self._case), _passed(invocation)
         if invocation not in self._due:
             return [call]
         if not self._makes_output:
@@ -52,6 +51,12 @@ class CommunicatorLines(CallLines):
             return [f"output = result_of({call}, {name}, {shape})"]
         names = ", ".join(plan.name for plan in outputs)
         return [f"[{names}] = result_of({call}, {name}, {shape}).tensor_split(RANKS)"]
+
+
+def method_call(invocation: Invocation, case: Case) -> str:
+    method = METHOD_OF.get(invocation.function, invocation.function)
+    given = invocation.kwargs | {"tensor": _passed(invocation), "op": f'"{case.op}"'}
+    return f"comm.{method}({', '.join(str(given[each]) for each in PARAMETERS[method])})"
 
 
 def _passed(invocation: Invocation) -> str:

@@ -1,5 +1,6 @@
 """Running a script's `check` on ranks that collcheck starts, where a script cannot start them."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -17,6 +18,9 @@ from collcheck.ranks.supervisor import Supervisor
 from collcheck.render.text import printable
 from collcheck.targets.load import load_target
 
+# A script talks over loopback, unless the user has set one of these.
+INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
+
 
 def host(
     script: str, target: str, ranks: int, rounds: int, deadline: float, env: Sequence[str] = ()
@@ -24,7 +28,8 @@ def host(
     """The script's exit status. `env` holds values of --env."""
     source = Path(script).read_text(encoding="utf-8")
     try:
-        chosen = combinations(load_target(target), read_env_options(env))[0]
+        own = {name: [os.environ[name]] for name in INTERFACES if os.environ.get(name)}
+        chosen = combinations(load_target(target), read_env_options(env) | own)[0]
         with (
             tempfile.TemporaryDirectory() as folder,
             closing(Supervisor(chosen, Path(folder), deadline)) as supervisor,

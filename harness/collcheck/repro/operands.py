@@ -11,7 +11,7 @@ from collcheck.spec.dtypes import DTYPES, Array
 from collcheck.spec.layouts import LAYOUTS
 
 _FLOAT64 = DTYPES["float64"]
-_LAZY_VIEWS = {None: "{}", "conj": "{}.conj()", "neg": "torch._neg_view({})"}
+LAZY_VIEWS = {None: "{}", "conj": "{}.conj()", "neg": "torch._neg_view({})"}
 
 
 class OperandLines:
@@ -41,13 +41,13 @@ class OperandLines:
         if geometry.is_dense and not geometry.offset:
             made = f"{values}.to(device)"
         else:
-            stored = _LAZY_VIEWS[layout.lazy_bit].format(values)
+            stored = LAZY_VIEWS[layout.lazy_bit].format(values)
             around = f"tiled({literal(self._guard(), self._dtype)}, {geometry.length})"
             lines += [
                 f"{name}_view = ({self._plan.shape}, {geometry.strides}, {geometry.offset})",
                 f"{name}_base = placed({stored}, {name}_view, {around}).to(device)",
             ]
-            made = _LAZY_VIEWS[layout.lazy_bit].format(f"{name}_base.as_strided(*{name}_view)")
+            made = LAZY_VIEWS[layout.lazy_bit].format(f"{name}_base.as_strided(*{name}_view)")
         made += ".to_sparse(1)" if self._plan.layout == "sparse_coo" else ""
         made += ".detach().requires_grad_()" if layout.requires_grad else ""
         if self._case_plan.case.reuse:
@@ -75,7 +75,7 @@ class OperandLines:
             or (REDUCED in origins and plan.case.data == "probe")
         ):
             return []
-        blocks = self._initial_blocks()
+        blocks = self.initial_blocks()
         for at, segment in enumerate(self._pieces):
             if segment.is_input or segment.source >= 0 or segment.source == REDUCED:
                 blocks[at] = np.frombuffer(self._ideal.segments[at], self._dtype.numpy)  # type: ignore[arg-type]
@@ -143,9 +143,9 @@ class OperandLines:
         return column.reshape(len(pool.expected), -1)[window].ravel()
 
     def _initial(self) -> str:
-        return self._tensor(self._initial_blocks())
+        return self._tensor(self.initial_blocks())
 
-    def _initial_blocks(self) -> list[Array]:
+    def initial_blocks(self) -> list[Array]:
         """Where a plain number can stand for the drawn filler, it does."""
         dtype = self._dtype
         blocks = [np.frombuffer(block, dtype.numpy) for block in self._plan.blocks]

@@ -4,7 +4,8 @@ import json
 import keyword
 import re
 import sys
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,9 @@ from collcheck.oracle.case_plan import CasePlan
 from collcheck.render.text import printable
 from collcheck.repro.body import body_of
 from collcheck.repro.call_sequence import CallSequence
+from collcheck.repro.hosting import INTERFACES
 from collcheck.repro.modes import definitions_for, waiting
+from collcheck.repro.plain_call import plain_body
 from collcheck.results.settings import Settings
 from collcheck.spec.cases import Case
 from collcheck.spec.cells import Cell
@@ -24,7 +27,8 @@ from collcheck.spec.outcomes import Breach
 from collcheck.targets.target import Target
 
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
-_ENVIRONMENT = {"GLOO_SOCKET_IFNAME": _LOOPBACK, "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
+_SIGNATURE = "Written by `collcheck repro`."
+_STATUSES = "Exits with 1 if the defect is there, 0 if not, 2 if it cannot run."
 _STANDARD_MODULES = (
     "concurrent.futures", "datetime", "faulthandler", "functools", "hashlib", "os", "pathlib",
     "pkgutil", "socket", "sys", "tempfile", "time", "types",
@@ -84,30 +88,61 @@ def script_of(
     # Only a lazy device needs to be told to run, and only collcheck can start its ranks.
     body = program.body if hosted else re.sub(r"(?m)^ +flush\(\)\n", "", program.body)
     body = body if hosted else re.sub(r"\bflush\b", "lambda: None", body)
-    sockets = {"NCCL_SOCKET_IFNAME": _LOOPBACK} if target.device_type != "cpu" else {}
-    is_shared = target.leasing == "shared"
-    facts = {
-        "header": _commented(header),
+    facts = _set_up(target, deadline, sets_rank_variables=True) | {
         "body": "\n\n\n".join([body, *definitions_for(body)]),
         "ranks": program.ranks,
         "rounds": program.rounds,
         "rule": rule,
-        "target": target,
         "source": _source_of(target),
         "hosted": hosted,
-        # A script is made to be passed on, so it takes secrets from its own environment.
-        "env": _ENVIRONMENT | sockets | target.public_env,
-        "deadline": deadline,
-        "start_deadline": max(target.start_timeout, 2 * deadline),
-        "start_method": "fork" if target.launcher == "fork" else "spawn",
-        "device_index": f"rank % {target.devices or 1}" if is_shared else "rank",
         "uses": lambda *names: any(re.search(rf"\b{name}\(", body) for name in names),
         "uses_specials": re.search(r"\b(nan|inf)\b", body),
     }
-    template = _TEMPLATES.get_template("script.py.j2")
+    return _rendered("script.py.j2", _commented(f"{_SIGNATURE}\n\n{header}"), facts)
+
+
+def short_scripts(sequence: CallSequence, header: str, settings: Settings) -> Iterator[str]:
+    """For a wrong value in one plain call. The second sets the variables that torchrun would."""
+    target, (case, *others) = settings.targets[0], sequence.cases
+    if others or sequence.rounds > 1 or target.launcher not in ("fork", "spawn"):
+        return
+    plan = CasePlan(case, sequence.ranks, settings.seed, target.behaviours)
+    if lines := plain_body(plan, bool(target.communicator), target.device_type):
+        facts = {"body": textwrap.indent("\n".join(lines), "    "), "ranks": sequence.ranks}
+        comments = _commented(f"{_SIGNATURE} {_STATUSES}\n{header}")
+        for sets_rank_variables in (False, True):
+            set_up = _set_up(target, settings.case_timeout, sets_rank_variables)
+            yield _rendered("short.py.j2", comments, set_up | facts)
+
+
+def _set_up(target: Target, deadline: float, sets_rank_variables: bool) -> dict[str, Any]:
+    """What a template needs to start the ranks."""
+    env = {"GLOO_SOCKET_IFNAME": _LOOPBACK}
+    if target.device_type != "cpu":
+        env["NCCL_SOCKET_IFNAME"] = _LOOPBACK
+    if sets_rank_variables:
+        env |= {"MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
+    device = _literal(target.device)
+    if "{local_rank}" in target.device:
+        index = f"rank % {target.devices or 1}" if target.leasing == "shared" else "rank"
+        device += f'.replace("{{local_rank}}", str({index}))'
+    return {
+        "target": target,
+        # A script is made to be passed on, so it takes secrets from its own environment.
+        "env": env | target.public_env,
+        "sets_rank_variables": sets_rank_variables,
+        "device": device,
+        "deadline": deadline,
+        "start_deadline": max(target.start_timeout, 2 * deadline),
+        "start_method": "fork" if target.launcher == "fork" else "spawn",
+    }
+
+
+def _rendered(name: str, header: str, facts: dict[str, Any]) -> str:
+    template = _TEMPLATES.get_template(name)
     draft = template.render(facts, header="", standard_modules=())
     used = [module for module in _STANDARD_MODULES if re.search(rf"\b{module}\.", draft)]
-    return template.render(facts, standard_modules=used)
+    return template.render(facts, header=header, standard_modules=used)
 
 
 def rerun_script(header: str, cell: Cell, settings: Settings, options: Sequence[str]) -> str:
@@ -123,7 +158,11 @@ def rerun_script(header: str, cell: Cell, settings: Settings, options: Sequence[
         *options,
     ]
     template = _TEMPLATES.get_template("rerun.py.j2")
-    return template.render(header=_commented(header), arguments=arguments)
+    return template.render(
+        header=_commented(f"{_SIGNATURE}\n\n{header}"),
+        arguments=arguments,
+        interfaces=[name for name in INTERFACES if name not in target.env_chosen],
+    )
 
 
 def _source_of(target: Target) -> str:
@@ -132,8 +171,9 @@ def _source_of(target: Target) -> str:
 
 
 def _commented(text: str) -> str:
-    """The first lines are ours, so that no text can pass for an encoding declaration."""
-    lines = ["Written by `collcheck repro`.", "", *printable(text).split("\n")]
+    """Python would take `coding:` in the first two lines for an encoding declaration."""
+    lines = printable(text).split("\n")
+    lines[:2] = [re.sub("coding([:=])", r"coding \1", line) for line in lines[:2]]
     return "\n".join(f"# {line}".rstrip() for line in lines)
 
 

@@ -11,6 +11,7 @@ from collcheck.oracle.case_plan import CasePlan
 from collcheck.oracle.specials import SPECIALS
 from collcheck.repro.call_sequence import CallSequence, Replayer
 from collcheck.spec.cases import Case, Shape
+from collcheck.spec.collectives import calls_of
 from collcheck.spec.dtypes import DTYPES, Array
 
 _PLAINEST = Case("")
@@ -44,6 +45,8 @@ def shrunk(replayer: Replayer, sequence: CallSequence) -> CallSequence:
     while step(_plainer):
         pass
     step(_fewer_ranks)
+    if replayer.breach.outcome == "wrong":
+        step(_one_side)
     if not keeps_size and not step(_smallest_shapes) and not is_stall(replayer.breach):
         sequence = _bisected(replayer, sequence)
     step(lambda sequence: _simpler_values(replayer, sequence), draws=False)
@@ -80,6 +83,14 @@ def _plainer(sequence: CallSequence) -> Iterator[CallSequence]:
     yield sequence.changed(tensor_factor=False)
     yield sequence.changed(renewed=None)
     yield sequence.changed(root=0)
+
+
+def _one_side(sequence: CallSequence) -> Iterator[CallSequence]:
+    """Where a call has inputs and outputs, the layout may matter on only one of them."""
+    case = sequence.cases[-1]
+    has_both = any(len(call.operands) > 1 for call in calls_of(case, sequence.ranks))
+    if has_both and case.layout != "contiguous" and case.side in ("all", "one_rank"):
+        yield from (sequence.changed(side=side) for side in ("input", "output"))
 
 
 def _fewer_ranks(sequence: CallSequence) -> Iterator[CallSequence]:
