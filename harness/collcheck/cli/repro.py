@@ -12,6 +12,8 @@ import click
 from collcheck.cli._options import run_options
 from collcheck.common.text import UsageError, choose
 from collcheck.engine.runner import Runner
+from collcheck.engine.target_selection import likely_first_target
+from collcheck.ranks import head_start
 from collcheck.ranks.launcher import UnavailableError
 from collcheck.render.text import printable
 from collcheck.repro.reproduce import NotFailingError, Reproduction
@@ -32,6 +34,8 @@ _SIGNATURE = b"# Written by `collcheck repro`."
 def command(name: str, rule: str | None, defect: str | None, out: str | None, **given: Any) -> int:
     """Shrink a cell's failure to a script. Exits with 1 if the cell does not fail."""
     rule = rule and choose(rule, list(RULES), "rule", "--rule")
+    early_server = head_start.offering(likely_first_target(given["target"], given["env"]))
+    click.get_current_context().with_resource(early_server)
     settings, cell, check = find_cell(name, given)
     file = Path(out or f"repro_{re.sub(r'[^A-Za-z0-9]+', '_', cell.id)}.py").expanduser()
     _check_writable(file)

@@ -10,6 +10,8 @@ from collcheck.cli._options import run_options
 from collcheck.common.text import UsageError
 from collcheck.engine.options import OPTIONS
 from collcheck.engine.suites import suites_folder
+from collcheck.engine.target_selection import likely_first_target
+from collcheck.ranks import head_start
 from collcheck.ranks.cluster.job import find_job
 
 
@@ -27,7 +29,11 @@ def command(workers: str, exitfirst: bool, verbose: bool, live: bool, **given: A
     flags = [flag for flag, is_given in switches.items() if is_given]
     job = find_job(os.environ)
     if job is None:
-        return _run_pytest(["-n", workers, *flags], given)
+        # Workers start their own fork servers, and a few selected cells get no workers.
+        runs_here = workers == "0" or (workers == "auto" and given["select"])
+        target = likely_first_target(given["target"], given["env"]) if runs_here else None
+        with head_start.offering(target):
+            return _run_pytest(["-n", workers, *flags], given)
     if workers != "auto" and int(workers) > 1:
         raise UsageError(f"-n: under {job.launcher}, one world runs at a time")
     from collcheck.ranks.cluster.roles import take_part
@@ -48,6 +54,7 @@ def _run_pytest(flags: list[str], given: dict[str, Any]) -> int:
     arguments = [str(suites), f"--rootdir={suites}", "-c", os.devnull, "--noconftest"]
     for plugin in ("xdist.plugin", "collcheck.plugin", "no:cacheprovider", "no:logging"):
         arguments += ["-p", plugin]
+    arguments += ["-p", "collcheck.plugin.standalone"]
     arguments += ["-p", "no:unraisableexception"]  # it collects garbage again and again at the end
     arguments += ["-p", "no:tmpdir"]  # xdist would have it leave a folder for each worker
     arguments += ["--assert=plain", *flags]

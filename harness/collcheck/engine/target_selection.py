@@ -1,6 +1,7 @@
 """Choosing a run's targets, their world sizes, and how many worlds run side by side."""
 
 import glob
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,12 +12,12 @@ import msgspec
 
 from collcheck.common.text import UsageError
 from collcheck.engine.catalogue import planned
-from collcheck.engine.combinations import Lists, combinations
+from collcheck.engine.combinations import Lists, combinations, read_env_options
 from collcheck.ranks.capacity import parallel_worlds
-from collcheck.ranks.probing import ProbeError, needs_a_probe, probe, with_remedy
+from collcheck.ranks.probing import ProbeError, probe, with_remedy
 from collcheck.results.settings import Settings
 from collcheck.spec.tiers import TIERS, Tier
-from collcheck.targets.load import load_target
+from collcheck.targets.load import load_target, locate
 from collcheck.targets.registry import builtin_targets, target_names
 from collcheck.targets.target import Target
 
@@ -52,11 +53,15 @@ def choose_targets(
     return Choice(targets, why, ranks)
 
 
-def likely_first_target(named: Sequence[str], env: Lists) -> Target:
+def likely_first_target(named: Sequence[str], env_options: Sequence[str]) -> Target | None:
     """The first that `choose_targets` will give, unless a probe finds it unavailable."""
-    default = (target for target, _ in _with_hardware())
-    first = load_target(named[0]) if named else next(default, None) or load_target("gloo")
-    return combinations(first, env)[0]
+    with suppress(UsageError):  # reading the settings will report it
+        if named and not os.path.isfile(locate(named[0])[0]):
+            return None  # a pipe can be read only once
+        default = (target for target, _ in _with_hardware())
+        first = load_target(named[0]) if named else next(default, None) or load_target("gloo")
+        return combinations(first, read_env_options(env_options))[0]
+    return None
 
 
 def parallel_workers(settings: Settings) -> int:
@@ -87,7 +92,8 @@ def _count_devices(targets: Sequence[Target], must_run: bool) -> None:
     """For each combination, since a variable can hide devices or keep a library from loading."""
     for target in targets:
         try:
-            if needs_a_probe(target):
+            # For other targets, the probe would have nothing to find.
+            if target.imports or target.communicator or target.leasing != "none":
                 target.devices = probe(target)
         except ProbeError as error:
             if must_run:

@@ -1,14 +1,9 @@
-"""The supervisor's hold on a fork server: its process, its private folder and its output."""
+"""The supervisor's hold on a fork server: asking it, storing its output and ending it."""
 
 import os
-import shutil
 import signal
-import socket
 import subprocess
-import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import psutil
 
@@ -16,6 +11,7 @@ from collcheck.common.endings import limit_named_in
 from collcheck.ranks.descendants import kill_all
 from collcheck.ranks.logs import Log
 from collcheck.ranks.requests import Preload, Request, State
+from collcheck.ranks.server_process import ServerProcess
 from collcheck.worker.channel import Channel
 
 _ANSWER_TIME = 300
@@ -27,47 +23,20 @@ class ServerLostError(Exception):
 
 
 class ForkServer:
-    def __init__(self, command: list[str], env: Mapping[str, str], log: Log) -> None:
-        self.log = log
-        self._begun: Request | None = None
+    def __init__(self, server: ServerProcess, log: Log) -> None:
+        self.folder, self._process, self._output = server.folder, server.process, server.output
+        self._log = log
         self._is_importing = False
         self._output_read = 0
-        with ExitStack() as stack:
-            last = stack.enter_context(ExitStack())  # removing the folder takes free descriptors
-            # No pipe: nobody would empty it while the server imports.
-            self._output = stack.enter_context(tempfile.TemporaryFile(dir=short_temp_dir()))
-            ours, theirs = socket.socketpair()
-            stack.enter_context(ours).settimeout(_ANSWER_TIME)
-            self._channel: Channel[State] = Channel(ours, State)
-            with theirs:
-                # Only this user can enter the folder, and so reach the control channel in it.
-                self.folder = Path(tempfile.mkdtemp(prefix="collcheck-", dir=short_temp_dir()))
-                last.callback(shutil.rmtree, self.folder, ignore_errors=True)
-                self._process = subprocess.Popen(
-                    [*command, str(theirs.fileno()), self.folder],
-                    env=env,
-                    pass_fds=[theirs.fileno()],
-                    stdin=subprocess.DEVNULL,
-                    stdout=self._output,
-                    stderr=self._output,
-                    start_new_session=True,  # Ctrl-C is for the supervisor alone
-                )
-            stack.callback(self._end)
-            self._held = stack.pop_all()
-
-    def begin(self, request: Preload) -> None:
-        """Send a request without waiting. The next `ask` must be for the same request."""
-        self._is_importing, self._begun = True, request
-        with suppress(OSError):  # `ask` will say why the server has ended
-            self._channel.send(request)
+        server.socket.settimeout(_ANSWER_TIME)
+        self._channel: Channel[State] = Channel(server.socket, State)
+        self._held = server.held
+        self._held.callback(self._end)
 
     def ask(self, request: Request) -> State:
         self._is_importing = isinstance(request, Preload)
-        begun, self._begun = self._begun, None
-        assert begun in (None, request)
         try:
-            if not begun:
-                self._channel.send(request)
+            self._channel.send(request)
             state = self._channel.receive()
         except (EOFError, OSError) as error:
             self.close()
@@ -95,17 +64,11 @@ class ForkServer:
     def _store_output(self) -> None:
         while text := os.pread(self._output.fileno(), 1 << 16, self._output_read):
             self._output_read += len(text)
-            self.log.write(text)
-        self.log.flush()
+            self._log.write(text)
+        self._log.flush()
 
     def _cause(self) -> str:
-        output, status = self.log.recent.strip(), self._process.returncode
+        output, status = self._log.recent.strip(), self._process.returncode
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         cause = limit_named_in(output) or output.rpartition("\n")[2][:300]
-        return f" ({'; '.join(filter(None, [ending, cause]))}); see {self.log.path}"
-
-
-def short_temp_dir() -> str:
-    """A socket's path holds about a hundred bytes."""
-    usual = tempfile.gettempdir()
-    return usual if len(os.fsencode(usual)) < 64 else "/tmp"
+        return f" ({'; '.join(filter(None, [ending, cause]))}); see {self._log.path}"

@@ -1,31 +1,46 @@
-"""A fork server that imports torch while the main process is still importing pytest."""
+"""A fork server that imports torch while the main process still imports pytest and the suites."""
 
+import os
+import signal
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from collcheck.ranks.fork_server import ForkServer
+from collcheck.ranks.hosted import forks_ranks
+from collcheck.ranks.server_process import RANK_MODULE, ServerProcess, environment_for
+from collcheck.targets.target import Target
 
-_waiting: list[tuple[Mapping[str, str], ForkServer]] = []
+_waiting: list[ServerProcess] = []  # at most one
 
 
 @contextmanager
-def offering(server: ForkServer, environment: Mapping[str, str]) -> Iterator[None]:
-    """`environment` has the variables that the server got on top of this process's own."""
-    _waiting.append((environment, server))
+def offering(target: Target | None) -> Iterator[None]:
+    """Start a server for the target now. If no launcher takes it, it ends with the block."""
     try:
+        if target and forks_ranks(target):
+            with suppress(OSError):  # the launcher will try again, and say why it cannot
+                _waiting.append(ServerProcess(environment_for(target.env), [RANK_MODULE]))
         yield
     finally:
         discard()
 
 
-def take(environment: Mapping[str, str]) -> ForkServer | None:
-    """The waiting server, if it has these variables. The caller must close it."""
-    if _waiting and _waiting[0][0] == environment:
-        return _waiting.pop()[1]
+def take(environment: Mapping[str, str]) -> ServerProcess | None:
+    """The waiting server, if a new one would get the same variables. The caller must end it."""
+    if _waiting and _lasting(_waiting[0].environment) == _lasting({**os.environ, **environment}):
+        return _waiting.pop()
     discard()
     return None
 
 
 def discard() -> None:
     while _waiting:
-        _waiting.pop()[1].close()
+        server = _waiting.pop()
+        with server.held:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(server.process.pid, signal.SIGKILL)
+            server.process.wait()
+
+
+def _lasting(environment: Mapping[str, str]) -> dict[str, str]:
+    """pytest changes its own variables as it runs."""
+    return {name: value for name, value in environment.items() if not name.startswith("PYTEST_")}

@@ -1,10 +1,8 @@
 """Starting a target's ranks on this host, through a fork server of its own."""
 
-import os
 import re
 import shutil
 import socket
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -13,9 +11,9 @@ from typing import NamedTuple
 
 import msgspec
 
-import collcheck
 from collcheck.common.endings import outside_cause
 from collcheck.common.withholding import Secrets
+from collcheck.ranks import head_start
 from collcheck.ranks.fork_server import ForkServer, ServerLostError
 from collcheck.ranks.hosted import forks_ranks, launch_command, launch_script
 from collcheck.ranks.logs import Log
@@ -29,24 +27,18 @@ from collcheck.ranks.requests import (
     Request,
     State,
 )
+from collcheck.ranks.server_process import (
+    ON_ONE_HOST,
+    RANK_MODULE,
+    SET_PATH,
+    ServerProcess,
+    environment_for,
+    python_command,
+)
 from collcheck.targets.target import Target
 from collcheck.worker.hosted import RANK_PID_FILE
 from collcheck.worker.protocol import Assignment
 from collcheck.worker.stacks import STACKS
-
-_LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
-_HOME = str(Path(collcheck.__file__).parent.parent)
-_SET_PATH = f"import sys; sys.path = [*filter(None, sys.path), {_HOME!r}]"
-_ON_ONE_HOST = {"GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
-_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "PYTHONUNBUFFERED": "1",
-    # glibc would return each freed tensor to the kernel, and fault its pages in for the next case.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-}
 
 
 class UnavailableError(Exception):
@@ -66,12 +58,6 @@ class RankPlacement(NamedTuple):
     store: str = ""  # an address, where the world spans hosts
 
 
-def python_command(module: str) -> list[str]:
-    """Like `python -m`, without the working folder on the path."""
-    code = f"{_SET_PATH}; import runpy; runpy.run_module({module!r}, run_name='__main__')"
-    return [sys.executable, "-c", code]
-
-
 class Launcher:
     """Holds at most one world at a time."""
 
@@ -83,23 +69,20 @@ class Launcher:
         target: Target,
         logs: Path,
         group_timeout: float,
-        interfaces: dict[str, str] = _ON_ONE_HOST,
+        interfaces: dict[str, str] = ON_ONE_HOST,
     ) -> None:
         self._target, self._group_timeout = target, group_timeout
         self._logs = logs / re.sub(r"[^\w.+-]|^\.", "_", target.name)
-        self._environment = interfaces | _ENVIRONMENT | target.env
-        # NCCL may also choose its transport by the interface, so the user's choice is kept.
-        if os.environ.get("NCCL_SOCKET_IFNAME") and "NCCL_SOCKET_IFNAME" not in target.env:
-            self._environment.pop("NCCL_SOCKET_IFNAME", None)
+        self._environment = environment_for(target.env, interfaces)
         self._worlds = 0
         self._loaded: set[str] = set()
 
     @cached_property
     def _server(self) -> ForkServer:
         """Started on first use, where a failure to start can end the run in good order."""
-        command = python_command("collcheck.ranks.server")
         log = Log(self._logs / "server.log", Secrets(*self._target.secret_tables))
-        return ForkServer(command, os.environ | self._environment, log)
+        server = head_start.take(self._environment) or ServerProcess(self._environment)
+        return ForkServer(server, log)
 
     def preload(self, module: str, python_path: Sequence[str] = ()) -> bool:
         """Import a module in the server, for all later worlds. False if there is nothing to do."""
@@ -112,7 +95,7 @@ class Launcher:
 
     def launch(self, size: int, placement: RankPlacement | None = None) -> socket.socket:
         """Start the ranks, or only that of `placement`. Returns the socket that they connect to."""
-        self.preload("collcheck.worker.steps")
+        self.preload(RANK_MODULE)
         for module in self._target.options.get("preload", "").split():
             self.preload(module, self._target.python_path)
         self._worlds += 1
@@ -191,9 +174,7 @@ class Launcher:
             process.assignment = assignment
             return process
         script = folder / "collcheck_rank.py"
-        script.write_text(
-            f"{_SET_PATH}\n{launch_script(self._target, _stored(assignment, folder))}"
-        )
+        script.write_text(f"{SET_PATH}\n{launch_script(self._target, _stored(assignment, folder))}")
         try:
             process.command = launch_command(options.get("command"), size, str(port), script)
         except ValueError as error:

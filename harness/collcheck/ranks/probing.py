@@ -4,10 +4,9 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -15,8 +14,8 @@ import msgspec
 
 from collcheck.common.endings import outside_cause
 from collcheck.common.withholding import Secrets
-from collcheck.ranks.fork_server import short_temp_dir
-from collcheck.ranks.launcher import UnavailableError, python_command
+from collcheck.ranks.launcher import UnavailableError
+from collcheck.ranks.server_process import python_command, short_temp_dir
 from collcheck.targets.target import Target
 from collcheck.worker.probe import ProbeResult
 
@@ -25,20 +24,11 @@ _PROBLEM_WIDTH = 300
 _OUTPUT_KEPT = 1 << 16
 _LINES_KEPT = 60
 
-_Wait = Callable[[float], tuple[int, str, str]]
-# Probes that run already, by their question: what ends each, and what waits for its result.
-_started: dict[bytes, tuple[ExitStack, Callable[[], ProbeResult]]] = {}
-
 
 class ProbeError(UnavailableError):
     def __init__(self, problem: str, traceback: str) -> None:
         super().__init__(problem)
         self.traceback = traceback
-
-
-def needs_a_probe(target: Target) -> bool:
-    """For other targets, the probe would have nothing to find."""
-    return bool(target.imports or target.communicator or target.leasing != "none")
 
 
 def probe(target: Target) -> int | None:
@@ -47,10 +37,8 @@ def probe(target: Target) -> int | None:
     The target also learns the name of its devices, and the methods of its communicator.
     """
     try:
-        question = msgspec.json.encode(target)
-        stack, result = _started.pop(question) if question in _started else _start(target)
-        with stack:
-            finding = result()
+        with tempfile.TemporaryDirectory(prefix="collcheck-probe-", dir=short_temp_dir()) as folder:
+            finding = _ask(target, Path(folder))
     except OSError as error:
         finding = ProbeResult(f"the machine cannot probe it: {outside_cause(error) or error}")
     if finding.problem:
@@ -58,19 +46,6 @@ def probe(target: Target) -> int | None:
         raise ProbeError(one_line(withhold(finding.problem)), withhold(finding.traceback))
     target.device_name, target.methods = finding.device_name, finding.methods
     return finding.devices
-
-
-@contextmanager
-def probing_ahead(target: Target) -> Iterator[None]:
-    """Start the target's probe now. Inside the block, `probe` only has to wait for it."""
-    question = msgspec.json.encode(target)
-    with suppress(OSError):  # `probe` will try again, and say why it cannot
-        _started[question] = _start(target)
-    try:
-        yield
-    finally:
-        if question in _started:
-            _started.pop(question)[0].close()
 
 
 def one_line(problem: str) -> str:
@@ -86,12 +61,6 @@ def run_contained(
     command: list[str], env: Mapping[str, str], timeout: float
 ) -> tuple[int, str, str]:
     """The status, and the end of the output and of the errors. No process is left afterwards."""
-    with _contained(command, env) as wait:
-        return wait(timeout)
-
-
-@contextmanager
-def _contained(command: list[str], env: Mapping[str, str]) -> Iterator[_Wait]:
     with (
         subprocess.Popen(
             [*python_command("collcheck.ranks.descendants"), *command],
@@ -105,7 +74,7 @@ def _contained(command: list[str], env: Mapping[str, str]) -> Iterator[_Wait]:
     ):
         try:
             output, errors = (readers.submit(_end_of, p) for p in (child.stdout, child.stderr))
-            yield lambda timeout: (child.wait(timeout), output.result(), errors.result())
+            return child.wait(timeout), output.result(), errors.result()
         finally:
             child.terminate()
 
@@ -117,21 +86,14 @@ def _end_of(stream: IO[bytes] | None) -> str:
     return end.decode(errors="replace").strip()
 
 
-def _start(target: Target) -> tuple[ExitStack, Callable[[], ProbeResult]]:
-    with ExitStack() as stack:
-        temporary = tempfile.TemporaryDirectory(prefix="collcheck-probe-", dir=short_temp_dir())
-        folder = Path(stack.enter_context(temporary))
-        question, answer = folder / "target.json", folder / "finding.json"
-        question.write_bytes(msgspec.json.encode(target))
-        command = [*python_command("collcheck.worker.probe"), str(question), str(answer)]
-        env = os.environ | {"TMPDIR": str(folder)} | target.env  # imports may leave files there
-        wait = stack.enter_context(_contained(command, env))
-        return stack.pop_all(), partial(_result, wait, answer, target.start_timeout + _IMPORT_TIME)
-
-
-def _result(wait: _Wait, answer: Path, timeout: float) -> ProbeResult:
+def _ask(target: Target, folder: Path) -> ProbeResult:
+    question, answer = folder / "target.json", folder / "finding.json"
+    question.write_bytes(msgspec.json.encode(target))
+    command = [*python_command("collcheck.worker.probe"), str(question), str(answer)]
+    timeout = target.start_timeout + _IMPORT_TIME
+    env = os.environ | {"TMPDIR": str(folder)} | target.env  # imports may leave files there
     try:
-        status, output, errors = wait(timeout)
+        status, output, errors = run_contained(command, env, timeout)
     except subprocess.TimeoutExpired:
         return ProbeResult(f"loading it and counting its devices did not end within {timeout:g} s")
     with suppress(FileNotFoundError, msgspec.DecodeError):

@@ -26,7 +26,8 @@ _MANY_WORLDS = 20  # a run that has needed these will need enough more to repay 
 
 def main() -> None:
     connection = socket.socket(fileno=int(sys.argv[1]))
-    process = serve(Channel(connection, Request))
+    early_errors = {module: _preload(module) for module in sys.argv[3:]}
+    process = serve(Channel(connection, Request), early_errors)
     connection.close()
     if process is None:
         shutil.rmtree(sys.argv[2], ignore_errors=True)  # a killed supervisor cannot
@@ -34,7 +35,7 @@ def main() -> None:
     _become(process)
 
 
-def serve(channel: Channel[Request]) -> Process | None:
+def serve(channel: Channel[Request], early_errors: dict[str, str]) -> Process | None:
     """Returns None when the supervisor is gone, and in a new child what it is to be."""
     children, worlds = Children(), 0
     with suppress(EOFError, ConnectionError):
@@ -45,7 +46,8 @@ def serve(channel: Channel[Request]) -> Process | None:
             try:
                 if isinstance(request, Preload):
                     sys.path += [each for each in request.python_path if each not in sys.path]
-                    state.error = _preload(request.module)
+                    # A second import of what has failed once may fail with a misleading error.
+                    state.error = early_errors.get(request.module) or _preload(request.module)
                 elif isinstance(request, Launch):
                     worlds += 1
                     if worlds == _MANY_WORLDS:

@@ -18,10 +18,10 @@ from collcheck.ranks.cluster import messages
 from collcheck.ranks.cluster.coordinator import AgentHandle, Coordinator
 from collcheck.ranks.cluster.messages import Action, Ask, Connected, Done, RankToStart
 from collcheck.ranks.cluster.tunnels import end_all
-from collcheck.ranks.fork_server import short_temp_dir
 from collcheck.ranks.launcher import TooSmallError, UnavailableError, free_port
 from collcheck.ranks.logs import append_to_log
 from collcheck.ranks.requests import Printed, State
+from collcheck.ranks.server_process import short_temp_dir
 from collcheck.targets.target import Target
 
 _numbers = itertools.count()
