@@ -2,11 +2,11 @@
 
 import compileall
 import statistics
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
-
-from tiers import timed
 
 import collcheck
 from collcheck.engine.suites import suites_folder
@@ -15,11 +15,16 @@ ROUNDS = 9
 CELL = "reductions/all_reduce/float32/SUM/ranks=3"
 
 
+def seconds(*arguments):
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
 def one_round(options):
     with tempfile.TemporaryDirectory() as out:
-        return timed("-c", "import torch")[0], timed(
-            "-m", "collcheck", "run", "--out", out, *options
-        )[0]
+        rerun = ["-m", "collcheck", "run", "--out", out, *options]
+        return seconds("-c", "import torch"), seconds(*rerun)
 
 
 if __name__ == "__main__":
