@@ -120,7 +120,8 @@ def test_flipped_bits_get_no_cause_and_a_narrow_message(pair, ranks, length, ran
     judgement = judged(Case("all_reduce", *pair, (length,)), ranks, flip)
     assume(judgement[2])  # a flip can stay within the rounding bound
     breach = diagnosed(judgement)
-    assert breach.cause_kind is None and breach.cause.startswith("none")
+    # A flipped bit can be just what a cause predicts, but it is too little evidence to name one.
+    assert breach.cause_kind is None and breach.cause.startswith(("none", "unclear"))
     assert max(map(len, breach.message.splitlines())) <= 96
 
 

@@ -163,5 +163,5 @@ def test_a_backend_that_escapes_a_defect_of_torch_is_not_stale():
 
 def test_baseline_does_not_repeat_a_defect_of_torch():
     report = with_torchs_defects("faulty")
-    added = Baseline(report, "mine", report.run.settings.targets[0]).new_defects()
+    added = Baseline(report, "mine", report.run.settings.targets[0]).new_defects(None)
     assert [entry["cells"] for entry in added] == [[cell("float64")]]

@@ -54,7 +54,7 @@ def test_the_summary_says_what_was_found(run):
     for expected in (
         "gloo: backend gloo, device cpu",
         "WARNING: Not yet run on hardware",
-        "1 cell   bool SUM adds the bytes",
+        "1 cell   [bool-sum] bool SUM adds the bytes",
         "expired on 2020-01-01: Bytes are added.",
         "now passes: Fixed long ago.",
         "the run was narrowed (--select",
