@@ -118,6 +118,7 @@ def test_a_required_capability_decides_the_exit_status(collcheck):
     assert "core is required, and is missing." in command("verify", run.folder).stdout
 
 
+@pytest.mark.slow
 def test_a_world_that_cannot_end_breaks_the_core_and_no_workload(collcheck):
     code = "import os, torch.distributed as d\nd.destroy_process_group = lambda *_: os.abort()"
     run = collcheck.run(
@@ -144,6 +145,7 @@ def test_the_needs_are_those_of_a_run_on_gloo(tmp_path):
 
 
 @pytest.mark.skipif(not (shutil.which("g++") and shutil.which("ninja")), reason="needs a compiler")
+@pytest.mark.slow
 def test_the_example_in_cpp(collcheck):
     folder = shutil.copytree(ROOT / "docs/example_backend", collcheck.folder / "example")
     subprocess.run([sys.executable, folder / "build.py"], check=True)

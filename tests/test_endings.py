@@ -78,6 +78,7 @@ def test_no_room_for_a_later_file(tmp_path, file):
     assert list(tmp_path.rglob("*.partial")) == []
 
 
+@pytest.mark.slow
 def test_a_journal_that_cannot_grow_can_be_resumed(tmp_path, collcheck):
     run, journal = start(tmp_path, *RUN, "-n2", env=NO_BYTECODE), tmp_path / "out/results.jsonl"
     wait_for(lambda: journal.exists() and journal.read_bytes().endswith(b"\n"), run)

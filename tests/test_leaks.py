@@ -22,6 +22,7 @@ def test_device_memory_must_level_off(collcheck, blocks, outcome):
 
 
 @pytest.mark.parametrize(("blocks", "outcome"), [(20, "pass"), (10**9, "wrong")])
+@pytest.mark.slow
 def test_a_soak_run_has_the_same_rule(collcheck, blocks, outcome):
     (collcheck.folder / "t.toml").write_text(GROWING)
     options = "--target=t.toml", "--soak=12s", "--ranks=1"

@@ -116,6 +116,7 @@ def test_no_more_workers_than_can_have_devices(monkeypatch, devices, workers):
 
 
 @needs_stand_in
+@pytest.mark.slow
 def test_workers_and_runs_never_meet_on_a_device(collcheck):
     def run(out, visible, *args):
         env = npu_host(collcheck.folder, ASCEND_RT_VISIBLE_DEVICES=visible)

@@ -16,7 +16,7 @@ COMMAND = f"{{python}} {shlex.quote(str(STAND_INS / 'launch.py'))} {{size}} {{sc
 LAUNCHERS = {"fork": "", "mpirun": f'launcher = "mpirun"\noptions.command = {json.dumps(COMMAND)}'}
 
 
-@pytest.fixture(scope="module", params=LAUNCHERS)
+@pytest.fixture(scope="module", params=["fork", pytest.param("mpirun", marks=pytest.mark.slow)])
 def flooded(request, tmp_path_factory):
     """The folder, the results by dtype, and the largest size that a log had at any look."""
     folder = tmp_path_factory.mktemp("flood")

@@ -107,7 +107,13 @@ FAILURES = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("fault", "cell", "holds", "says"), FAILURES, ids=[f[0] for f in FAILURES])
+@pytest.mark.parametrize(
+    ("fault", "cell", "holds", "says"),
+    [
+        pytest.param(*failure, id=failure[0], marks=[] if number < 6 else pytest.mark.slow)
+        for number, failure in enumerate(FAILURES)
+    ],
+)
 def test_a_script_fails_only_while_the_fault_is_there(workshop, fault, cell, holds, says):
     is_hang = "hangs" in fault
     script = workshop.script(fault, cell, case_timeout="1.5" if is_hang else None)
@@ -199,6 +205,7 @@ def test_a_cell_that_cannot_fail_here_has_no_script(workshop):
         workshop.script("reduce_min_is_max", "reductions/reduce/int64/MIN/ranks=2", "call.returns")
 
 
+@pytest.mark.slow
 def test_a_check_without_a_case_gets_a_script_that_runs_the_cell(workshop):
     script = workshop.script("bfloat16_truncates", "behaviours/rounding/bfloat16/ranks=3")
     assert "could not be put into a script that needs only torch" in script

@@ -36,6 +36,7 @@ def resumed(folder, *options):
 
 
 @pytest.mark.parametrize(("number", "workers"), [(signal.SIGTERM, 0), (signal.SIGKILL, 2)])
+@pytest.mark.slow
 def test_a_soak_keeps_its_corruption(tmp_path, number, workers):
     stopped_after_a_corruption(tmp_path, number, "--soak=1s", f"-n{workers}", sign="flipped_bits")
     (before,) = load_report(tmp_path / "out").results

@@ -31,6 +31,7 @@ def test_a_soak_run_locates_each_corruption_and_sees_a_leak(collcheck):
     assert "again      collcheck run --soak 1s --target" in run.stdout
 
 
+@pytest.mark.slow
 def test_an_interrupted_soak_keeps_its_findings(tmp_path):
     command = [sys.executable, "-m", "collcheck", "run", "--soak=1h", "--ranks=2", *BROKEN]
     env = os.environ | {"FAULT": "rare_flip"}

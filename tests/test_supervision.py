@@ -26,6 +26,7 @@ def test_a_target_that_cannot_start_fails_once_with_the_ranks_own_error(collchec
     assert "libvendor.so: cannot open" in run.output
 
 
+@pytest.mark.slow
 def test_a_rank_that_always_dies_at_start_up_ends_the_run(collcheck):
     run = collcheck.run(*TARGET, HEALTHY, env={"FAULT": "dies_at_start"})
     assert (run.status, outcomes(run)) == (2, ["crash", *["not_run"] * 4])

@@ -109,6 +109,7 @@ def test_later_calls_are_not_blamed_for_a_refusal_that_broke_the_group(collcheck
     assert result["counts"]["pass"] > 100
 
 
+@pytest.mark.slow
 def test_list_says_how_many_worlds_a_run_needs(collcheck):
     cells = [
         "world", "barrier/*/sync", "groups/{destroyed,barrier}", "groups/first/{reduce,gather}",
@@ -139,6 +140,7 @@ def test_the_default_sizes_are_legal_and_use_all_cards(collcheck, chip, devices,
 
 
 @needs_stand_in
+@pytest.mark.slow
 def test_worlds_and_groups_keep_to_the_chips_limits(collcheck):
     env = npu_host(collcheck.folder, STAND_IN_CHIP="Ascend910A", STAND_IN_DEVICES="8")
     refused = collcheck.run(HCCL, "--ranks=3", env=env)
@@ -151,6 +153,7 @@ def test_worlds_and_groups_keep_to_the_chips_limits(collcheck):
 
 
 @needs_stand_in
+@pytest.mark.slow
 def test_a_slow_start_is_no_hang_and_a_device_error_blames_no_later_call(collcheck):
     (collcheck.folder / "slow.toml").write_text(
         'extends = "hccl"\nrelease_time = 2\n[[ruled_out]]\nreason = "No."\ndtypes = "complex128"'

@@ -57,6 +57,16 @@ jobs:
           path: ${{ env.NIGHTLY }}/runs/*/
           overwrite: true
 
+  slow-tests:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: scripts/test.sh -m slow
+
   # For vendors to copy. It runs once the repository variable COLLCHECK_TARGET is set.
   # CONTRIBUTING.md lists the other variables.
   hardware:
