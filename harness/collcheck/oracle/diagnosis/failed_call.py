@@ -22,6 +22,7 @@ Label = TypeVar("Label")
 _MOST_SEGMENTS = 64
 _MOST_ROWS = 128
 _BITS_OF_A_LOSSY_FIT = 3  # an element has to be near a prediction, and not equal to it
+_SELECTING_OPS = ("MIN", "MAX", "BAND", "BOR")  # each value or bit of the result is some rank's own
 
 
 class Explanation(NamedTuple):
@@ -137,7 +138,7 @@ class FailedCall:
         wrong = np.concatenate([np.empty(0, dtype.numpy), *slots.values()])
         if case.lossy:
             return len(wrong) * _BITS_OF_A_LOSSY_FIT
-        if dtype.kind == "bool" or case.op in ("MIN", "MAX") or case.data in SPECIALS:
+        if dtype.kind == "bool" or case.op in _SELECTING_OPS or case.data in SPECIALS:
             return len(wrong)  # there are only a few values to choose from
         values = widened(wrong, dtype) if dtype.is_inexact else wrong
         ordinary = np.unique(values[np.isfinite(values) & (values != 0)])
