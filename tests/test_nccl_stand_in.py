@@ -44,6 +44,15 @@ def test_a_modelled_defect_is_found_and_known(results, cell):
     assert results[cell]["known"]
 
 
+@needs_stand_in
+def test_of_many_refusals_the_one_that_broke_the_group_is_blamed(collcheck):
+    env = {"COLLCHECK_LEASE_DIR": str(collcheck.folder), "CUDA_VISIBLE_DEVICES": ""}
+    options = ["--tier=smoke", "--ranks=3", "-n0", "--select=exploration/cases"]
+    (result,) = collcheck.run(f"--target={TARGET}", *options, env=env).report["results"]
+    assert result["known"]
+    assert "refusal.recovers" in {breach["rule"] for breach in result["breaches"]}
+
+
 @pytest.mark.parametrize("target", ["nccl", "nccl-shared"])
 def test_the_next_torch_does_not_make_known_defects_new(target):
     defects = load_target(target).known_defects

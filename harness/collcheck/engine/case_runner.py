@@ -76,14 +76,18 @@ class CaseRunner:
     ) -> Iterator[Judged]:
         """The cases, and then the canaries that they call for."""
         refusals: dict[str, tuple[Verdict, Case]] = {}  # the last of each collective
+        refused: dict[Hashable, Case] = {}  # in the live world, by kind
         left, self._last_watched = list(cases), None
         while left:
-            left = yield from self._judged_until_broken(left, may_refuse, inferred, refusals)
+            refused.clear()
+            left = yield from self._judged_until_broken(
+                left, may_refuse, inferred, refusals, refused
+            )
         if self._last_watched and not self._watch.check_after(self._last_watched):
             self._budget.note_harmful_return(self._last_watched)
         for found, case in () if self.caller.cut_off else refusals.values():
             assert found.raised
-            self.recovery.check(found.raised, case)
+            self.recovery.check(found.raised, case, list(refused.values()))
             if found.outcome == "unsupported":
                 self._check_steadiness(found, case)
             if self._watch.watches(case):
@@ -95,10 +99,10 @@ class CaseRunner:
         may_refuse: bool,
         inferred: Mapping[Case, Verdict],
         refusals: dict[str, tuple[Verdict, Case]],
+        refused: dict[Hashable, Case],
     ) -> Generator[Judged, None, list[Case]]:
         """Returns the cases that are left, if a refusal may have broken the group."""
         is_damaged, done = False, Counter[int]()
-        refused: dict[Hashable, Case] = {}  # in the live world, by kind
 
         def admits(plan: CasePlan) -> bool:
             is_admitted = self._admits(plan, inferred, may_refuse)

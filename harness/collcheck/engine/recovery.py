@@ -38,8 +38,11 @@ class Recovery:
         """Whether such a refusal has broken the group in this cell, as a known defect says."""
         return known_harm(self._builder, refused) in self._harms_seen
 
-    def check(self, raised: RemoteError, case: Case | None) -> None:
-        """A refusal can break the group, and later cells would take the blame."""
+    def check(self, raised: RemoteError, case: Case | None, refused: Sequence[Case] = ()) -> None:
+        """A refusal can break the group, and later cells would take the blame.
+
+        `refused` has one case of each kind that this world has just refused. Any may be the cause.
+        """
         if not self._supervisor.is_live:
             return
         failing = self._supervisor.failing_canaries.setdefault(min(self._size, 2), set())
@@ -52,6 +55,8 @@ class Recovery:
                 self._add_harm(breach)  # confirming a known defect is not worth two worlds
             elif self._caller.failures_among([canary]):
                 failing.add(canary)
+            elif len(refused) > 1 and self.blamed_refusal(refused):
+                return
             elif breaches and case and self._is_harmless(case, canary):
                 self._on_case(plan, result, self._builder.add(breaches))
             else:
