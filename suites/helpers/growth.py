@@ -72,4 +72,6 @@ def require_levelling_off(
     for rank, name in leaks[:8]:
         rate = (last.ranks[rank][name] - middle.ranks[rank][name]) / (last.repeats - middle.repeats)
         lines.append(f"  rank {rank} gains {rate:,.2f} {name} for each {unit}")
+    if is_running_out(samples[0], last):
+        lines.append("Stopped early, before the machine runs out. A huge cache can look the same.")
     world.expect(not leaks, "resources.level_off", "\n".join(lines))
