@@ -63,6 +63,8 @@ exec 9>&-
 
 if [[ ${1:-} == -- ]]; then
     command=("${@:2}")
+elif [[ $name == jax ]]; then
+    command=(collcheck run --target jax -n 0 "$@") # each worker's ranks keep 12 GB of compiled code
 else
     command=(collcheck run --target "$name" "$@")
 fi
