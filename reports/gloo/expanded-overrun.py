@@ -4,9 +4,8 @@
 # Backend: gloo on cpu, torch 2.13.0+cpu
 # Rule call.survives: No call ends a rank's process.
 # Seen:
-#   rank 1 was killed by SIGABRT
-#     munmap_chunk(): invalid pointer
-#     Fatal Python error: Aborted
+#   rank 0 was killed by SIGSEGV
+#     Fatal Python error: Segmentation fault
 #
 # Run it with python. It needs only torch and the backend.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -16,34 +15,27 @@ import sys
 import tempfile
 import time
 
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
 
-RANKS = 3
+RANKS = 2
 DEADLINE = 30  # seconds; a rank that takes longer has hung
 
 
 def check(rank, device, store):
     tensor_view = ((1, 4194304), (1, 0), 0)
     if rank == 0:
-        tensor_base = placed(tiled(torch.tensor([-3.4835062], dtype=torch.float32),
+        tensor_base = placed(tiled(torch.tensor([1.0], dtype=torch.float32),
             4194304).reshape((1, 4194304)), tensor_view, tiled(torch.tensor([0.0],
             dtype=torch.float32), 1)).to(device)
     if rank == 1:
-        tensor_base = placed(tiled(torch.tensor([2.7645488], dtype=torch.float32),
-            4194304).reshape((1, 4194304)), tensor_view, tiled(torch.tensor([0.0],
-            dtype=torch.float32), 1)).to(device)
-    if rank == 2:
-        tensor_base = placed(tiled(torch.tensor([2.687049], dtype=torch.float32),
+        tensor_base = placed(tiled(torch.tensor([11.0], dtype=torch.float32),
             4194304).reshape((1, 4194304)), tensor_view, tiled(torch.tensor([0.0],
             dtype=torch.float32), 1)).to(device)
     tensor = tensor_base.as_strided(*tensor_view)
@@ -52,7 +44,7 @@ def check(rank, device, store):
     except Exception as error:
         print(f"rank {rank}: refused, which a backend may do: {error!r}")
         return
-    expect("tensor", tensor, tiled(torch.tensor([1.9680915], dtype=torch.float32),
+    expect("tensor", tensor, tiled(torch.tensor([12.0], dtype=torch.float32),
         4194304).reshape((1, 4194304)))
 
 
@@ -100,7 +92,7 @@ def run(rank, folder):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
     faulthandler.dump_traceback_later(DEADLINE, exit=True)
     check(rank, device, store)
-    # Give the peers a moment, lest they take this rank's leaving for an error.
+    # Give the peers a moment, so that they do not take this rank's leaving for an error.
     store.add("done", 1)
     for _ in range(100):
         time.sleep(0.01 * (store.add("done", 0) < RANKS))

@@ -1,133 +1,32 @@
-# Written by `collcheck repro`.
-#
-# WRONG  layouts/gather/step/all/float32/ranks=3
-# Backend: gloo on cpu, torch 2.1.2.post4
-# Rule movement.exact: Moved data arrives in the documented place with every bit intact.
+# Written by `collcheck repro`. Exits with 1 if the defect is there, 0 if not, 2 if it cannot run.
+# WRONG  layouts/gather/step/all/float32/ranks=3  (gloo on cpu, torch 2.8.0)
 # Cause: identical to ignoring the strides of `input`, as if it were contiguous
-# Seen:
-#   1 of 2 elements of `output0` differ on rank 0; the first is [1]
-#              [0]   [1]
-#   expected   1.0   2.0
-#   actual     1.0   0.0
-#                    ^ wrong
-#
-# Run it with python. It needs only torch and the backend.
-# It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
-import faulthandler
-import os
-import sys
-import tempfile
-import time
-
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
-
+import faulthandler, os, sys, tempfile, time
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 import torch
-import torch.distributed as dist
-import torch.multiprocessing as mp
-
-RANKS = 2
-DEADLINE = 30  # seconds; a rank that takes longer has hung
-
-
-def check(rank, device, store):
-    input_view = ((2,), (2,), 0)
-    if rank == 0:
-        input_base = placed(torch.tensor([1.0, 2.0], dtype=torch.float32), input_view,
-            tiled(torch.tensor([0.0], dtype=torch.float32), 3)).to(device)
-        input = input_base.as_strided(*input_view)
-        output0_view = ((2,), (2,), 0)
-        output0_base = placed(torch.tensor([99.0, 99.0], dtype=torch.float32),
-            output0_view, tiled(torch.tensor([0.0], dtype=torch.float32), 3)).to(device)
-        output0 = output0_base.as_strided(*output0_view)
-        output1_view = ((2,), (2,), 0)
-        output1_base = placed(torch.tensor([99.0, 99.0], dtype=torch.float32),
-            output1_view, tiled(torch.tensor([0.0], dtype=torch.float32), 3)).to(device)
-        output1 = output1_base.as_strided(*output1_view)
-    if rank == 1:
-        input_base = placed(torch.tensor([11.0, 12.0], dtype=torch.float32), input_view,
-            tiled(torch.tensor([0.0], dtype=torch.float32), 3)).to(device)
-        input = input_base.as_strided(*input_view)
-    try:
-        if rank == 0:
-            dist.gather(input, [output0, output1], dst=0)
-        if rank == 1:
-            dist.gather(input, None, dst=0)
-    except Exception as error:
-        print(f"rank {rank}: refused, which a backend may do: {error!r}")
-        return
-    if rank == 0:
-        expect("input", input, torch.tensor([1.0, 2.0], dtype=torch.float32))
-        expect("output0", output0, torch.tensor([1.0, 2.0], dtype=torch.float32))
-        expect("output1", output1, torch.tensor([11.0, 12.0], dtype=torch.float32))
-    if rank == 1:
-        expect("input", input, torch.tensor([11.0, 12.0], dtype=torch.float32))
-
-
-def tiled(block, count):
-    return block.repeat(count // len(block) + 1)[:count].clone()
-
-
-def placed(values, view, base):
-    """The buffer `base`, with the values where a view (shape, strides, offset) sees them."""
-    seen = base.as_strided(*view)
-    once = tuple(slice(None if stride else 1) for stride in view[1])
-    seen[once].copy_(values[once])
-    return base
-
-
-def require(holds, otherwise):
-    if not holds:
-        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
-
-
-def flat(tensor):
-    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
-    if values.dtype == torch.bool:
-        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
-    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
-
-
-def expect(name, tensor, wanted):
-    """The same bits."""
-    found = tensor.dtype, tensor.shape
-    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
-    actual, wanted = flat(tensor), flat(wanted)
-    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
-        at = int(byte) // actual.element_size()
-        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
-        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
-
+from torch import distributed as dist, multiprocessing as mp
 
 def run(rank, folder):
-    faulthandler.enable()
-    faulthandler.dump_traceback_later(60, exit=True)
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS))
-    device = torch.device("cpu")
-    store = dist.FileStore(os.path.join(folder, "store"), RANKS)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
-    faulthandler.dump_traceback_later(DEADLINE, exit=True)
-    check(rank, device, store)
-    # Give the peers a moment, lest they take this rank's leaving for an error.
-    store.add("done", 1)
-    for _ in range(100):
-        time.sleep(0.01 * (store.add("done", 0) < RANKS))
-    faulthandler.dump_traceback_later(60, exit=True)
+    faulthandler.dump_traceback_later(60, exit=True)  # a rank that hangs prints its stack
+    dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    input = torch.tensor([[1, 2], [11, 12]][rank], dtype=torch.float32)
+    input = input.new_zeros(3).as_strided((2,), (2,), 0).copy_(input)
+    outputs = [torch.full((2,), 99, dtype=torch.float32) for _ in range(2)]
+    try:
+        dist.gather(input, outputs if rank == 0 else None, dst=0)
+    except Exception as error:
+        return print(f"rank {rank} refused the call, which is allowed: {error!r}")
+    expected = [[1, 2], [11, 12]]
+    if rank == 0 and (actual := [each.tolist() for each in outputs]) != expected:
+        sys.exit(f"FAILED on rank {rank}: outputs is {actual}, expected {expected}")
+    time.sleep(1)  # the other ranks may still be using this one
     dist.destroy_process_group()
-
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         try:
-            mp.start_processes(run, (folder,), RANKS, start_method="fork")
-        except mp.ProcessExitedException as error:
-            sys.exit(f"FAILED: {error}")
-        except mp.ProcessRaisedException as error:
+            mp.start_processes(run, (folder,), 2, start_method="fork")
+        except Exception as error:
             print(error, file=sys.stderr)
-            sys.exit(2)
-    print("passed")
+            sys.exit(1 if isinstance(error, mp.ProcessExitedException) else 2)

@@ -4,11 +4,11 @@
 # Backend: gloo on cpu, torch 2.13.0+cpu
 # Rule refusal.clean: A rank that refuses a call leaves its tensors unchanged.
 # Seen:
-#   the call raised on ranks 0, 1 and left `tensor` changed: RuntimeError: result type Float can't
-#   be cast to the desired output type Bool
+#   the call raised on rank 1 and left `tensor` changed: RuntimeError: result type Float can't be
+#   cast to the desired output type Bool
 #            `tensor`[0]
-#   before   True
-#   after    byte 2
+#   before   False
+#   after    True
 #
 # Run it with python. It needs only torch and the backend.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -18,13 +18,10 @@ import sys
 import tempfile
 import time
 
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import torch
 import torch.distributed as dist
@@ -35,14 +32,20 @@ DEADLINE = 30  # seconds; a rank that takes longer has hung
 
 
 def check(rank, device, store):
-    tensor = torch.tensor([True, True], dtype=torch.bool).to(device)
+    if rank == 0:
+        tensor = torch.tensor([True, False], dtype=torch.bool).to(device)
+    if rank == 1:
+        tensor = torch.tensor([False, False], dtype=torch.bool).to(device)
     try:
         dist.all_reduce(tensor, op=dist.ReduceOp.AVG)
     except Exception as error:
         print(f"rank {rank}: refused, which a backend may do: {error!r}")
-        expect("tensor", tensor, torch.tensor([True, True], dtype=torch.bool))
+        if rank == 0:
+            expect("tensor", tensor, torch.tensor([True, False], dtype=torch.bool))
+        if rank == 1:
+            expect("tensor", tensor, torch.tensor([False, False], dtype=torch.bool))
         return
-    expect("tensor", tensor, torch.tensor([True, True], dtype=torch.bool))
+    expect("tensor", tensor, torch.tensor([True, False], dtype=torch.bool))
 
 
 def require(holds, otherwise):
@@ -77,7 +80,7 @@ def run(rank, folder):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
     faulthandler.dump_traceback_later(DEADLINE, exit=True)
     check(rank, device, store)
-    # Give the peers a moment, lest they take this rank's leaving for an error.
+    # Give the peers a moment, so that they do not take this rank's leaving for an error.
     store.add("done", 1)
     for _ in range(100):
         time.sleep(0.01 * (store.add("done", 0) < RANKS))

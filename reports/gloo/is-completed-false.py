@@ -14,13 +14,10 @@ import sys
 import tempfile
 import time
 
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import torch
 import torch.distributed as dist
@@ -41,8 +38,8 @@ def check(rank, device, store):
     try:
         handles = [dist.reduce_scatter(output, [input0, input1], op=dist.ReduceOp.MIN,
             async_op=True)]
-        for handle in handles:
-            poll(handle)
+        complaint = poll(handles, {"input0": input0, "input1": input1, "output": output}, DEADLINE / 2)
+        require(not complaint, complaint)
     except Exception as error:
         print(f"rank {rank}: refused, which a backend may do: {error!r}")
         return
@@ -56,9 +53,49 @@ def check(rank, device, store):
         expect("output", output, torch.tensor([2.0, 3.0], dtype=torch.float32))
 
 
-def poll(handle):
-    while not (handle.done() if isinstance(handle, torch.Future) else handle.is_completed()):
-        time.sleep(0.001)
+def poll(handles, tensors, timeout):
+    """A call that failed is completed too, and only wait() says so. What it writes is undone."""
+    deadline = time.monotonic() + timeout
+    while not all(map(is_completed, handles)):
+        if time.monotonic() > deadline:
+            wait(handles)
+            return NEVER_COMPLETED
+        time.sleep(0.0002)
+    if not all(map(is_completed, handles)):
+        return 'is_completed() was True, and then False again'
+    wait([handle for handle in handles if isinstance(handle, torch.Future)])
+    results = {name: writable(tensor).clone() for name, tensor in tensors.items()}
+    wait(handles)
+    for name, result in results.items():
+        writable(tensors[name]).copy_(result)
+    return None
+
+
+def wait(handles):
+    for handle in handles:
+        value_of(handle)
+
+
+NEVER_COMPLETED = 'is_completed() stayed False'
+
+
+def is_completed(handle):
+    """torch's coalesced calls hand back a future in place of a Work."""
+    if isinstance(handle, torch.Future):
+        return bool(handle.done())
+    return bool(handle.is_completed())
+
+
+def writable(tensor):
+    """torch does not copy into a tensor that requires a gradient, or into an expanded one."""
+    view = tensor.detach() if tensor.requires_grad else tensor
+    if 0 in view.stride():
+        return view[tuple((slice(None if stride else 1) for stride in view.stride()))]
+    return view
+
+
+def value_of(handle):
+    return handle.wait()
 
 
 def require(holds, otherwise):
@@ -93,7 +130,7 @@ def run(rank, folder):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
     faulthandler.dump_traceback_later(DEADLINE, exit=True)
     check(rank, device, store)
-    # Give the peers a moment, lest they take this rank's leaving for an error.
+    # Give the peers a moment, so that they do not take this rank's leaving for an error.
     store.add("done", 1)
     for _ in range(100):
         time.sleep(0.01 * (store.add("done", 0) < RANKS))

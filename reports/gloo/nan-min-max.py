@@ -1,16 +1,17 @@
 # Written by `collcheck repro`.
 #
-# WRONG  special/nan/all_reduce/float16/MIN/ranks=3
+# WRONG  special/nan/all_reduce/float32/MIN/ranks=3
 # Backend: gloo on cpu, torch 2.13.0+cpu
 # Rule reduction.special: Infinities, NaN, zeros and extremes follow IEEE 754. MIN and MAX may
-# propagate or ignore a NaN, and subnormals may flush to zero.
+# propagate or ignore a NaN, subnormals may flush to zero, and an infinity or NaN in one part of a
+# complex number may make the other part NaN, or both.
 # Seen:
-#   1 of 2 elements of `tensor` differ on rank 0; the first is [1]. Wrong on ranks 1, 2 too
-#              [0]                          [1]
-#   inputs     -3.5527, -0.06958, -40.875   283.5, nan:0xfe00, 0.0016985
-#   expected   -40.875                      nan:0xfe00
-#   actual     -40.875                      283.5
-#                                           ^ wrong
+#   1 of 2 elements of `tensor` differ on rank 0; the first is [0]. Wrong on ranks 1, 2 too
+#              [0]                                   [1]
+#   inputs     -4.3661617e+12, nan, -1.0756547e+36   nan, -6.586853e-22, nan
+#   expected   nan                                   nan
+#   actual     -4.3661617e+12                        nan
+#              ^ wrong
 #
 # Run it with python. It needs only torch and the backend.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -21,13 +22,10 @@ import tempfile
 import time
 from math import inf, nan
 
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import torch
 import torch.distributed as dist
@@ -39,19 +37,20 @@ DEADLINE = 30  # seconds; a rank that takes longer has hung
 
 def check(rank, device, store):
     if rank == 0:
-        tensor = torch.tensor([-3.553, 283.5], dtype=torch.float16).to(device)
+        tensor = torch.tensor([225, 36, 126, 212, 0, 0, 192, 255],
+            dtype=torch.uint8).view(torch.float32).reshape((2,)).to(device)
     if rank == 1:
-        tensor = torch.tensor([116, 172, 0, 254],
-            dtype=torch.uint8).view(torch.float16).reshape((2,)).to(device)
+        tensor = torch.tensor([0, 0, 192, 255, 78, 19, 71, 156],
+            dtype=torch.uint8).view(torch.float32).reshape((2,)).to(device)
     if rank == 2:
-        tensor = torch.tensor([-40.88, 0.0016985], dtype=torch.float16).to(device)
+        tensor = torch.tensor([-1.0756547e+36, nan], dtype=torch.float32).to(device)
     try:
         dist.all_reduce(tensor, op=dist.ReduceOp.MIN)
     except Exception as error:
-        print(f"rank {rank}: refused, which a backend may do: {error!r}")
-        return
-    expect_near("tensor", tensor, torch.tensor([-40.875, nan], dtype=torch.float64),
-        torch.tensor([-40.875, 0.0016984939575195312], dtype=torch.float64))
+        sys.exit(f"rank {rank}: the call raised {error!r}")
+    expect_near("tensor", tensor, torch.tensor([nan, nan], dtype=torch.float64),
+        torch.tensor([-1.0756546963906997e+36, -6.586852748302006e-22],
+        dtype=torch.float64))
 
 
 def require(holds, otherwise):
@@ -87,7 +86,7 @@ def run(rank, folder):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
     faulthandler.dump_traceback_later(DEADLINE, exit=True)
     check(rank, device, store)
-    # Give the peers a moment, lest they take this rank's leaving for an error.
+    # Give the peers a moment, so that they do not take this rank's leaving for an error.
     store.add("done", 1)
     for _ in range(100):
         time.sleep(0.01 * (store.add("done", 0) < RANKS))

@@ -1,14 +1,14 @@
 # Written by `collcheck repro`.
 #
-# ERROR  reductions/reduce_scatter/bool/AVG/ranks=1
+# ERROR  reductions/reduce_scatter/float32/PREMUL_SUM/ranks=1
 # Backend: gloo on cpu, torch 2.13.0+cpu
 # Rule refusal.clean: A rank that refuses a call leaves its tensors unchanged.
 # Seen:
-#   the call raised on rank 0 and left `output` changed: RuntimeError: result type Float can't be
-#   cast to the desired output type Bool
+#   the call raised on rank 0 and left `output` changed: RuntimeError: Cannot use
+#   ReduceOp.PREMUL_SUM with Gloo
 #            `output`[0]
-#   before   False
-#   after    True
+#   before   1.54019e-18
+#   after    1.0
 #
 # Run it with python. It needs only torch and the backend.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -18,13 +18,10 @@ import sys
 import tempfile
 import time
 
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import torch
 import torch.distributed as dist
@@ -35,17 +32,17 @@ DEADLINE = 30  # seconds; a rank that takes longer has hung
 
 
 def check(rank, device, store):
-    input0 = torch.tensor([True, False], dtype=torch.bool).to(device)
-    output = torch.tensor([False, True], dtype=torch.bool).to(device)
+    input0 = torch.tensor([1.0, 2.0], dtype=torch.float32).to(device)
+    output = torch.tensor([99.0, 99.0], dtype=torch.float32).to(device)
     try:
-        dist.reduce_scatter(output, [input0], op=dist.ReduceOp.AVG)
+        dist.reduce_scatter(output, [input0], op=dist._make_nccl_premul_sum(2.0))
     except Exception as error:
         print(f"rank {rank}: refused, which a backend may do: {error!r}")
-        expect("input0", input0, torch.tensor([True, False], dtype=torch.bool))
-        expect("output", output, torch.tensor([False, True], dtype=torch.bool))
+        expect("input0", input0, torch.tensor([1.0, 2.0], dtype=torch.float32))
+        expect("output", output, torch.tensor([99.0, 99.0], dtype=torch.float32))
         return
-    expect("input0", input0, torch.tensor([True, False], dtype=torch.bool))
-    expect("output", output, torch.tensor([True, False], dtype=torch.bool))
+    expect("input0", input0, torch.tensor([1.0, 2.0], dtype=torch.float32))
+    expect("output", output, torch.tensor([2.0, 4.0], dtype=torch.float32))
 
 
 def require(holds, otherwise):
@@ -80,7 +77,7 @@ def run(rank, folder):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
     faulthandler.dump_traceback_later(DEADLINE, exit=True)
     check(rank, device, store)
-    # Give the peers a moment, lest they take this rank's leaving for an error.
+    # Give the peers a moment, so that they do not take this rank's leaving for an error.
     store.add("done", 1)
     for _ in range(100):
         time.sleep(0.01 * (store.add("done", 0) < RANKS))

@@ -15,13 +15,10 @@ import sys
 import tempfile
 import time
 
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import torch
 import torch.distributed as dist
@@ -42,8 +39,8 @@ def check(rank, device, store):
             "reduce_scatter_tensor")(output, input, op=dist.ReduceOp.MAX,
             async_op=True)]
         require(all(hasattr(handle, "wait") for handle in handles), f"the call returned {handles}")
-        for handle in handles:
-            overwrite_between_waits(handle, [input, output])
+        complaint = overwrite_between_waits(handles, {"input": input, "output": output}, lambda: None)
+        require(not complaint, complaint)
     except Exception as error:
         print(f"rank {rank}: refused, which a backend may do: {error!r}")
         return
@@ -55,20 +52,49 @@ def check(rank, device, store):
         expect("output", output, torch.tensor([12.0], dtype=torch.float32))
 
 
+def overwrite_between_waits(handles, tensors, flush):
+    """Once wait() has returned, the tensors are the caller's again."""
+    wait(handles)
+    flush()
+    views = {name: writable(tensor) for name, tensor in tensors.items()}
+    results = {name: view.clone() for name, view in views.items()}
+    for view in views.values():
+        view.zero_()
+    complaint = wait_again(handles)
+    for name, view in views.items():
+        if view.cpu().to(torch.bool).any():
+            complaint = f"a second wait() undid the caller's write to `{name}`"
+        view.copy_(results[name])
+    return complaint
+
+
+def wait(handles):
+    for handle in handles:
+        value_of(handle)
+
+
+def wait_again(handles):
+    try:
+        wait(handles)
+    except Exception as error:
+        return f'the first wait() returned, and the second raised {error!r:.200}'
+    return None
+
+
+def writable(tensor):
+    """torch does not copy into a tensor that requires a gradient, or into an expanded one."""
+    view = tensor.detach() if tensor.requires_grad else tensor
+    if 0 in view.stride():
+        return view[tuple((slice(None if stride else 1) for stride in view.stride()))]
+    return view
+
+
+def value_of(handle):
+    return handle.wait()
+
+
 def either(module, name, older_name):
     return getattr(module, name, None) or getattr(module, older_name)
-
-
-def overwrite_between_waits(handle, tensors):
-    handle.wait()
-    results = [tensor.clone() for tensor in tensors]
-    for tensor in tensors:
-        tensor.zero_()
-    handle.wait()
-    for tensor, result in zip(tensors, results):
-        if tensor.cpu().any():
-            sys.exit(f"rank {dist.get_rank()}: a second wait() undid the caller's write")
-        tensor.copy_(result)
 
 
 def require(holds, otherwise):
@@ -103,7 +129,7 @@ def run(rank, folder):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
     faulthandler.dump_traceback_later(DEADLINE, exit=True)
     check(rank, device, store)
-    # Give the peers a moment, lest they take this rank's leaving for an error.
+    # Give the peers a moment, so that they do not take this rank's leaving for an error.
     store.add("done", 1)
     for _ in range(100):
         time.sleep(0.01 * (store.add("done", 0) < RANKS))

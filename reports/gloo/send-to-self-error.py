@@ -1,11 +1,11 @@
 # Written by `collcheck repro`.
 #
-# ERROR  forms/batch_isend_irecv/own/float32/ranks=3
+# ERROR  forms/batch_isend_irecv/own/float32/ranks=2
 # Backend: gloo on cpu, torch 2.13.0+cpu
 # Rule call.no_fault: No call ends in a programming error, a failed assertion, a timeout, a lost
 # connection or a device fault, and no small call runs out of memory.
 # Seen:
-#   RuntimeError: [enforce fail at /__w/pytorch/pytorch/third_party/gloo/gloo/transport/tcp/pair.cc:801] state_ >= CONNECTED. 1 vs 4. Pair is not connected ([127.0.0.1]:38807$0 <--> [none])
+#   RuntimeError: [enforce fail at /__w/pytorch/pytorch/third_party/gloo/gloo/transport/tcp/pair.cc:801] state_ >= CONNECTED. 1 vs 4. Pair is not connected ([127.0.0.1]:9626$0 <--> [none])
 #
 # Run it with python. It needs only torch and the backend.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -15,13 +15,10 @@ import sys
 import tempfile
 import time
 
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import torch
 import torch.distributed as dist
@@ -55,39 +52,6 @@ def check(rank, device, store):
             handle.wait()
     except Exception as error:
         sys.exit(f"rank {rank}: the call raised {error!r}")
-    if rank == 0:
-        expect("outgoing0", outgoing0, torch.tensor([1.0], dtype=torch.float32))
-        expect("incoming0", incoming0, torch.tensor([1.0], dtype=torch.float32))
-        expect("outgoing1", outgoing1, torch.tensor([2.0], dtype=torch.float32))
-        expect("incoming1", incoming1, torch.tensor([2.0], dtype=torch.float32))
-    if rank == 1:
-        expect("outgoing2", outgoing2, torch.tensor([11.0], dtype=torch.float32))
-        expect("incoming2", incoming2, torch.tensor([11.0], dtype=torch.float32))
-        expect("outgoing3", outgoing3, torch.tensor([12.0], dtype=torch.float32))
-        expect("incoming3", incoming3, torch.tensor([12.0], dtype=torch.float32))
-
-
-def require(holds, otherwise):
-    if not holds:
-        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
-
-
-def flat(tensor):
-    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
-    if values.dtype == torch.bool:
-        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
-    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
-
-
-def expect(name, tensor, wanted):
-    """The same bits."""
-    found = tensor.dtype, tensor.shape
-    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
-    actual, wanted = flat(tensor), flat(wanted)
-    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
-        at = int(byte) // actual.element_size()
-        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
-        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
 
 
 def run(rank, folder):

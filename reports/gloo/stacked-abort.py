@@ -1,12 +1,14 @@
 # Written by `collcheck repro`.
 #
 # CRASH  forms/reduce_scatter_single/stacked/float32/SUM/ranks=3
-# Backend: gloo on cpu, torch 2.6.0
+# Backend: gloo on cpu, torch 2.9.1
 # Rule call.survives: No call ends a rank's process.
 # Seen:
-#   rank 1 was killed by SIGABRT
-#     [rank1]:[F1225 13:21:21.402164450 ProcessGroupGloo.cpp:1979] Check failed: outputShape[0] * worldSize == inputShape[0] (4 vs. 2)
+#   rank 0 was killed by SIGABRT
 #     Fatal Python error: Aborted
+#     its last output:
+#     [Gloo] Rank 0 is connected to 1 peer ranks. Expected number of connected peer ranks is : 1
+#     [rank0]:[F101 06:08:55.267477686 ProcessGroupGloo.cpp:1489] Check failed: outputShape[0] * worldSize == inputShape[0] (4 vs. 2)
 #
 # Run it with python. It needs only torch and the backend.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -16,13 +18,10 @@ import sys
 import tempfile
 import time
 
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 
 import torch
 import torch.distributed as dist
@@ -45,41 +44,10 @@ def check(rank, device, store):
     except Exception as error:
         print(f"rank {rank}: refused, which a backend may do: {error!r}")
         return
-    if rank == 0:
-        expect("input", input, torch.tensor([[1.0, 2.0], [2.0, 3.0]],
-            dtype=torch.float32))
-        expect("output", output, torch.tensor([12.0, 14.0], dtype=torch.float32))
-    if rank == 1:
-        expect("input", input, torch.tensor([[11.0, 12.0], [12.0, 13.0]],
-            dtype=torch.float32))
-        expect("output", output, torch.tensor([14.0, 16.0], dtype=torch.float32))
 
 
 def either(module, name, older_name):
     return getattr(module, name, None) or getattr(module, older_name)
-
-
-def require(holds, otherwise):
-    if not holds:
-        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
-
-
-def flat(tensor):
-    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
-    if values.dtype == torch.bool:
-        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
-    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
-
-
-def expect(name, tensor, wanted):
-    """The same bits."""
-    found = tensor.dtype, tensor.shape
-    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
-    actual, wanted = flat(tensor), flat(wanted)
-    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
-        at = int(byte) // actual.element_size()
-        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
-        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
 
 
 def run(rank, folder):
@@ -91,7 +59,7 @@ def run(rank, folder):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
     faulthandler.dump_traceback_later(DEADLINE, exit=True)
     check(rank, device, store)
-    # Give the peers a moment, lest they take this rank's leaving for an error.
+    # Give the peers a moment, so that they do not take this rank's leaving for an error.
     store.add("done", 1)
     for _ in range(100):
         time.sleep(0.01 * (store.add("done", 0) < RANKS))

@@ -1,118 +1,32 @@
-# Written by `collcheck repro`.
-#
-# WRONG  layouts/all_reduce/transposed/one_rank/float32/ranks=3
-# Backend: gloo on cpu, torch 2.13.0+cpu
-# Rule reduction.exact: A reduction whose result is exact in every order gives exactly that result.
-# Seen:
-#   2 of 4 elements of `tensor` differ on rank 1; the first is [0, 1]
-#              [0, 0]      [0, 1]      [1, 0]
-#   inputs     1.0, 11.0   2.0, 12.0   3.0, 13.0
-#   expected   1.0         2.0         3.0
-#   actual     1.0         3.0         2.0
-#                          ^ wrong     ^ wrong
-#
-# Run it with python. It needs only torch and the backend.
-# It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
-import faulthandler
-import os
-import sys
-import tempfile
-import time
-
-for name, value in {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "OMP_NUM_THREADS": "1",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-}.items():
-    os.environ.setdefault(name, value)
-
+# Written by `collcheck repro`. Exits with 1 if the defect is there, 0 if not, 2 if it cannot run.
+# WRONG  layouts/all_reduce/transposed/one_rank/float32/ranks=3  (gloo on cpu, torch 2.13.0+cpu)
+# Cause: identical to ignoring the strides of `tensor`, as if it were contiguous
+import faulthandler, os, sys, tempfile, time
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
 import torch
-import torch.distributed as dist
-import torch.multiprocessing as mp
-
-RANKS = 2
-DEADLINE = 30  # seconds; a rank that takes longer has hung
-
-
-def check(rank, device, store):
-    if rank == 0:
-        tensor_view = ((2, 2), (1, 2), 0)
-        tensor_base = placed(torch.tensor([[1.0, 2.0], [3.0, 4.0]],
-            dtype=torch.float32), tensor_view, tiled(torch.tensor([0.0],
-            dtype=torch.float32), 4)).to(device)
-        tensor = tensor_base.as_strided(*tensor_view)
-    if rank == 1:
-        tensor = torch.tensor([[11.0, 12.0], [13.0, 14.0]],
-            dtype=torch.float32).to(device)
-    try:
-        dist.all_reduce(tensor, op=dist.ReduceOp.MIN)
-    except Exception as error:
-        print(f"rank {rank}: refused, which a backend may do: {error!r}")
-        return
-    expect("tensor", tensor, torch.tensor([[1.0, 2.0], [3.0, 4.0]],
-        dtype=torch.float32))
-
-
-def tiled(block, count):
-    return block.repeat(count // len(block) + 1)[:count].clone()
-
-
-def placed(values, view, base):
-    """The buffer `base`, with the values where a view (shape, strides, offset) sees them."""
-    seen = base.as_strided(*view)
-    once = tuple(slice(None if stride else 1) for stride in view[1])
-    seen[once].copy_(values[once])
-    return base
-
-
-def require(holds, otherwise):
-    if not holds:
-        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
-
-
-def flat(tensor):
-    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
-    if values.dtype == torch.bool:
-        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
-    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
-
-
-def expect(name, tensor, wanted):
-    """The same bits."""
-    found = tensor.dtype, tensor.shape
-    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
-    actual, wanted = flat(tensor), flat(wanted)
-    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
-        at = int(byte) // actual.element_size()
-        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
-        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
-
+from torch import distributed as dist, multiprocessing as mp
 
 def run(rank, folder):
-    faulthandler.enable()
-    faulthandler.dump_traceback_later(60, exit=True)
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS))
-    device = torch.device("cpu")
-    store = dist.FileStore(os.path.join(folder, "store"), RANKS)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
-    faulthandler.dump_traceback_later(DEADLINE, exit=True)
-    check(rank, device, store)
-    # Give the peers a moment, lest they take this rank's leaving for an error.
-    store.add("done", 1)
-    for _ in range(100):
-        time.sleep(0.01 * (store.add("done", 0) < RANKS))
-    faulthandler.dump_traceback_later(60, exit=True)
+    faulthandler.dump_traceback_later(60, exit=True)  # a rank that hangs prints its stack
+    dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    tensor = torch.tensor([[[1, 2], [3, 4]], [[11, 12], [13, 14]]][rank], dtype=torch.float32)
+    if rank == 0:
+        tensor = tensor.new_zeros(4).as_strided((2, 2), (1, 2), 0).copy_(tensor)
+    try:
+        dist.all_reduce(tensor, op=dist.ReduceOp.SUM)
+    except Exception as error:
+        return print(f"rank {rank} refused the call, which is allowed: {error!r}")
+    expected = [[12, 14], [16, 18]]
+    if (actual := tensor.tolist()) != expected:
+        sys.exit(f"FAILED on rank {rank}: tensor is {actual}, expected {expected}")
+    time.sleep(1)  # the other ranks may still be using this one
     dist.destroy_process_group()
-
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         try:
-            mp.start_processes(run, (folder,), RANKS, start_method="fork")
-        except mp.ProcessExitedException as error:
-            sys.exit(f"FAILED: {error}")
-        except mp.ProcessRaisedException as error:
+            mp.start_processes(run, (folder,), 2, start_method="fork")
+        except Exception as error:
             print(error, file=sys.stderr)
-            sys.exit(2)
-    print("passed")
+            sys.exit(1 if isinstance(error, mp.ProcessExitedException) else 2)

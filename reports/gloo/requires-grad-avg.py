@@ -1,0 +1,112 @@
+# Written by `collcheck repro`.
+#
+# ERROR  pairs/all_reduce/ranks=4
+# Backend: gloo on cpu, torch 2.13.0+cpu
+# Rule refusal.clean: A rank that refuses a call leaves its tensors unchanged.
+# Seen:
+#   the call raised on ranks 0, 1, 2, 3 and left `tensor` changed: RuntimeError: a leaf Variable
+#   that requires grad is being used in an in-place operation.
+#            `tensor`[0]
+#   before   4.0
+#   after    256.0
+#
+# Run it with python. It needs only torch and the backend.
+# It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
+import faulthandler
+import os
+import sys
+import tempfile
+import time
+
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
+
+import torch
+import torch.distributed as dist
+import torch.multiprocessing as mp
+
+RANKS = 4
+DEADLINE = 30  # seconds; a rank that takes longer has hung
+
+
+def check(rank, device, store):
+    if rank == 0:
+        tensor = torch.tensor([4.0, 8.0],
+            dtype=torch.float32).to(device).detach().requires_grad_()
+    if rank == 1:
+        tensor = torch.tensor([44.0, 48.0],
+            dtype=torch.float32).to(device).detach().requires_grad_()
+    if rank == 2:
+        tensor = torch.tensor([84.0, 88.0],
+            dtype=torch.float32).to(device).detach().requires_grad_()
+    if rank == 3:
+        tensor = torch.tensor([124.0, 128.0],
+            dtype=torch.float32).to(device).detach().requires_grad_()
+    try:
+        dist.all_reduce(tensor, op=dist.ReduceOp.AVG)
+    except Exception as error:
+        print(f"rank {rank}: refused, which a backend may do: {error!r}")
+        if rank == 0:
+            expect("tensor", tensor, torch.tensor([4.0, 8.0], dtype=torch.float32))
+        if rank == 1:
+            expect("tensor", tensor, torch.tensor([44.0, 48.0], dtype=torch.float32))
+        if rank == 2:
+            expect("tensor", tensor, torch.tensor([84.0, 88.0], dtype=torch.float32))
+        if rank == 3:
+            expect("tensor", tensor, torch.tensor([124.0, 128.0], dtype=torch.float32))
+        return
+    expect("tensor", tensor, torch.tensor([64.0, 68.0], dtype=torch.float32))
+
+
+def require(holds, otherwise):
+    if not holds:
+        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
+
+
+def flat(tensor):
+    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
+    if values.dtype == torch.bool:
+        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
+    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
+
+
+def expect(name, tensor, wanted):
+    """The same bits."""
+    found = tensor.dtype, tensor.shape
+    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
+    actual, wanted = flat(tensor), flat(wanted)
+    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
+        at = int(byte) // actual.element_size()
+        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
+        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
+
+
+def run(rank, folder):
+    faulthandler.enable()
+    faulthandler.dump_traceback_later(60, exit=True)
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS))
+    device = torch.device("cpu")
+    store = dist.FileStore(os.path.join(folder, "store"), RANKS)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
+    faulthandler.dump_traceback_later(DEADLINE, exit=True)
+    check(rank, device, store)
+    # Give the peers a moment, so that they do not take this rank's leaving for an error.
+    store.add("done", 1)
+    for _ in range(100):
+        time.sleep(0.01 * (store.add("done", 0) < RANKS))
+    faulthandler.dump_traceback_later(60, exit=True)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            mp.start_processes(run, (folder,), RANKS, start_method="fork")
+        except mp.ProcessExitedException as error:
+            sys.exit(f"FAILED: {error}")
+        except mp.ProcessRaisedException as error:
+            print(error, file=sys.stderr)
+            sys.exit(2)
+    print("passed")
