@@ -1,10 +1,10 @@
 # Written by `collcheck repro`.
 #
-# WRONG  barrier/barrier/sync/ranks=3
+# WRONG  barrier/barrier/async/ranks=3
 # Backend: xla on CPU, torch 2.9.1
 # Rule barrier.waits: No rank leaves a barrier before every rank has entered it.
 # Seen:
-#   ranks 0, 2 left while rank 1 was held back
+#   ranks 0, 1 left while rank 2 was held back
 #
 # Run it with python. It needs collcheck, which starts this target's ranks; the rest is torch.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -23,7 +23,9 @@ def check(rank, device, store):
         if rank == late:
             time.sleep(0.5)
         store.add(f"entered {late}", 1)
-        dist.barrier()
+        handles = [dist.barrier(async_op=True)]
+        for handle in handles:
+            handle.wait()
         entered = store.add(f"entered {late}", 0)
         require(entered == RANKS, f"left the barrier when only {entered} ranks had entered it")
 

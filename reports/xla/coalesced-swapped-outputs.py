@@ -4,10 +4,10 @@
 # Backend: xla on CPU, torch 2.9.1
 # Rule refusal.clean: A rank that refuses a call leaves its tensors unchanged.
 # Seen:
-#   the call raised on ranks 0, 1 and left `output0_0` changed: RuntimeError: The size of tensor a
-#   (3) must match the size of tensor b (2) at non-singleton dimension 0
+#   the call raised on ranks 0, 1, 2 and left `output0_0` changed: RuntimeError: The size of tensor
+#   a (3) must match the size of tensor b (2) at non-singleton dimension 0
 #            `output0_0`[0]
-#   before   -2.8721846e+22
+#   before   1.54019e-18
 #   after    1.0
 #
 # Run it with python. It needs collcheck, which starts this target's ranks; the rest is torch.
@@ -17,7 +17,7 @@ import sys
 import torch
 import torch.distributed as dist
 
-RANKS = 2
+RANKS = 3
 DEADLINE = 30  # seconds; a rank that takes longer has hung
 
 
@@ -30,15 +30,23 @@ def check(rank, device, store):
         input0 = torch.tensor([11.0, 12.0], dtype=torch.float32).to(device)
         input1 = torch.tensor([12.0, 13.0, 14.0], dtype=torch.float32).to(device)
         input2 = torch.tensor([13.0, 14.0, 15.0, 16.0], dtype=torch.float32).to(device)
+    if rank == 2:
+        input0 = torch.tensor([21.0, 22.0], dtype=torch.float32).to(device)
+        input1 = torch.tensor([22.0, 23.0, 24.0], dtype=torch.float32).to(device)
+        input2 = torch.tensor([23.0, 24.0, 25.0, 26.0], dtype=torch.float32).to(device)
     output0_0 = torch.tensor([99.0, 99.0], dtype=torch.float32).to(device)
     output0_1 = torch.tensor([99.0, 99.0, 99.0], dtype=torch.float32).to(device)
     output0_2 = torch.tensor([99.0, 99.0, 99.0, 99.0], dtype=torch.float32).to(device)
     output1_0 = torch.tensor([99.0, 99.0], dtype=torch.float32).to(device)
     output1_1 = torch.tensor([99.0, 99.0, 99.0], dtype=torch.float32).to(device)
     output1_2 = torch.tensor([99.0, 99.0, 99.0, 99.0], dtype=torch.float32).to(device)
+    output2_0 = torch.tensor([99.0, 99.0], dtype=torch.float32).to(device)
+    output2_1 = torch.tensor([99.0, 99.0, 99.0], dtype=torch.float32).to(device)
+    output2_2 = torch.tensor([99.0, 99.0, 99.0, 99.0], dtype=torch.float32).to(device)
     try:
         dist.all_gather_coalesced([[output0_0, output0_1, output0_2], [output1_0,
-            output1_1, output1_2]], [input0, input1, input2])
+            output1_1, output1_2], [output2_0, output2_1, output2_2]], [input0, input1,
+            input2])
         flush()
     except Exception as error:
         print(f"rank {rank}: refused, which a backend may do: {error!r}")
@@ -53,6 +61,12 @@ def check(rank, device, store):
                 dtype=torch.float32))
             expect("input2", input2, torch.tensor([13.0, 14.0, 15.0, 16.0],
                 dtype=torch.float32))
+        if rank == 2:
+            expect("input0", input0, torch.tensor([21.0, 22.0], dtype=torch.float32))
+            expect("input1", input1, torch.tensor([22.0, 23.0, 24.0],
+                dtype=torch.float32))
+            expect("input2", input2, torch.tensor([23.0, 24.0, 25.0, 26.0],
+                dtype=torch.float32))
         expect("output0_0", output0_0, torch.tensor([99.0, 99.0], dtype=torch.float32))
         expect("output0_1", output0_1, torch.tensor([99.0, 99.0, 99.0],
             dtype=torch.float32))
@@ -62,6 +76,11 @@ def check(rank, device, store):
         expect("output1_1", output1_1, torch.tensor([99.0, 99.0, 99.0],
             dtype=torch.float32))
         expect("output1_2", output1_2, torch.tensor([99.0, 99.0, 99.0, 99.0],
+            dtype=torch.float32))
+        expect("output2_0", output2_0, torch.tensor([99.0, 99.0], dtype=torch.float32))
+        expect("output2_1", output2_1, torch.tensor([99.0, 99.0, 99.0],
+            dtype=torch.float32))
+        expect("output2_2", output2_2, torch.tensor([99.0, 99.0, 99.0, 99.0],
             dtype=torch.float32))
         return
     if rank == 0:
@@ -74,6 +93,11 @@ def check(rank, device, store):
         expect("input1", input1, torch.tensor([12.0, 13.0, 14.0], dtype=torch.float32))
         expect("input2", input2, torch.tensor([13.0, 14.0, 15.0, 16.0],
             dtype=torch.float32))
+    if rank == 2:
+        expect("input0", input0, torch.tensor([21.0, 22.0], dtype=torch.float32))
+        expect("input1", input1, torch.tensor([22.0, 23.0, 24.0], dtype=torch.float32))
+        expect("input2", input2, torch.tensor([23.0, 24.0, 25.0, 26.0],
+            dtype=torch.float32))
     expect("output0_0", output0_0, torch.tensor([1.0, 2.0], dtype=torch.float32))
     expect("output0_1", output0_1, torch.tensor([2.0, 3.0, 4.0], dtype=torch.float32))
     expect("output0_2", output0_2, torch.tensor([3.0, 4.0, 5.0, 6.0],
@@ -82,6 +106,11 @@ def check(rank, device, store):
     expect("output1_1", output1_1, torch.tensor([12.0, 13.0, 14.0],
         dtype=torch.float32))
     expect("output1_2", output1_2, torch.tensor([13.0, 14.0, 15.0, 16.0],
+        dtype=torch.float32))
+    expect("output2_0", output2_0, torch.tensor([21.0, 22.0], dtype=torch.float32))
+    expect("output2_1", output2_1, torch.tensor([22.0, 23.0, 24.0],
+        dtype=torch.float32))
+    expect("output2_2", output2_2, torch.tensor([23.0, 24.0, 25.0, 26.0],
         dtype=torch.float32))
 
 

@@ -8,7 +8,7 @@
 #   INVALID_ARGUMENT: layout minor_to_major field contains 1 elements, but shape has 2 dimensions:
 #   {0}; shape: f32[2,2]
 #            `tensor`[0]
-#   before   (-3.7586666e+22-0.23645043j)
+#   before   (-1.5697737e-18-2.7495533e-38j)
 #   after    (-0-0j)
 #
 # Run it with python. It needs collcheck, which starts this target's ranks; the rest is torch.

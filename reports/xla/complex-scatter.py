@@ -6,10 +6,10 @@
 # Cause: `output` was never written: it holds its values from before the call
 # Seen:
 #   2 of 2 elements of `output` differ on rank 0; the first is [0]. Wrong on rank 1 too
-#              [0]                            [1]
-#   expected   (1+7j)                         (2+6j)
-#   actual     (-3.7586666e+22-0.23645043j)   (-3.77202e+36+714.70074j)
-#              ^ wrong                        ^ wrong
+#              [0]                               [1]
+#   expected   (1+7j)                            (2+6j)
+#   actual     (-1.5697737e-18-2.7495533e-38j)   (-3.515234e+30-6.5159008e+35j)
+#              ^ wrong                           ^ wrong
 #
 # Run it with python. It needs collcheck, which starts this target's ranks; the rest is torch.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -28,8 +28,11 @@ def check(rank, device, store):
             dtype=torch.complex64).to(device)
         input1 = torch.tensor([complex(2.0, 6.0), complex(3.0, 5.0)],
             dtype=torch.complex64).to(device)
-    output = torch.tensor([complex(99.0, 0.0), complex(99.0, 0.0)],
-        dtype=torch.complex64).to(device)
+    output_view = ((2,), (1,), 0)
+    output_base = placed(torch.tensor([complex(99.0, 0.0), complex(99.0, 0.0)],
+        dtype=torch.complex64).conj(), output_view, tiled(torch.tensor([complex(0.0,
+        0.0)], dtype=torch.complex64), 2)).to(device)
+    output = output_base.as_strided(*output_view).conj()
     try:
         if rank == 0:
             dist.scatter(output, [input0, input1], src=0)
@@ -49,6 +52,18 @@ def check(rank, device, store):
     if rank == 1:
         expect("output", output, torch.tensor([complex(2.0, 6.0), complex(3.0, 5.0)],
             dtype=torch.complex64))
+
+
+def tiled(block, count):
+    return block.repeat(count // len(block) + 1)[:count].clone()
+
+
+def placed(values, view, base):
+    """The buffer `base`, with the values where a view (shape, strides, offset) sees them."""
+    seen = base.as_strided(*view)
+    once = tuple(slice(None if stride else 1) for stride in view[1])
+    seen[once].copy_(values[once])
+    return base
 
 
 def require(holds, otherwise):

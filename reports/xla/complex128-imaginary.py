@@ -1,15 +1,16 @@
 # Written by `collcheck repro`.
 #
-# ERROR  movement/broadcast/complex128/ranks=3
+# WRONG  reductions/reduce/complex128/PRODUCT/ranks=3
 # Backend: xla on CPU, torch 2.9.1
-# Rule refusal.clean: A rank that refuses a call leaves its tensors unchanged.
+# Rule reduction.exact: A reduction whose result is exact in every order gives exactly that result.
 # Seen:
-#   the call raised on ranks 0, 1 and left `tensor` changed: RuntimeError: Bad StatusOr access:
-#   INVALID_ARGUMENT: layout minor_to_major field contains 1 elements, but shape has 2 dimensions:
-#   {0}; shape: f64[2,2]
-#            `tensor`[0]
-#   before   (1+7j)
-#   after    (1+0j)
+#   2 of 2 elements of `tensor` differ on rank 0; the first is [0]
+#              [0]
+#   rank 0     (9.750722926864223e+110+9.449863274807142e+110j)
+#   rank 1     (-2.6727647100921956e-51+0j)
+#   expected   (-2.606138813680958e+60-2.5257261076100798e+60j)
+#   actual     (-2.606138813680958e+60+0j)
+#              ^ wrong
 #
 # Run it with python. It needs collcheck, which starts this target's ranks; the rest is torch.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -24,25 +25,22 @@ DEADLINE = 30  # seconds; a rank that takes longer has hung
 
 def check(rank, device, store):
     if rank == 0:
-        tensor = torch.tensor([complex(1.0, 7.0), complex(2.0, 6.0)],
-            dtype=torch.complex128).to(device)
+        tensor = torch.tensor([complex(9.750722926864223e+110, 9.449863274807142e+110),
+            complex(0.0, 3.6893488147419103e+19)], dtype=torch.complex128).to(device)
     if rank == 1:
-        tensor = torch.tensor([complex(99.0, 0.0), complex(99.0, 0.0)],
+        tensor = torch.tensor([complex(-2.6727647100921956e-51, 0.0),
+            complex(-3.696145908901084e-92, 4.443336187521166e-92)],
             dtype=torch.complex128).to(device)
     try:
-        dist.broadcast(tensor, src=0)
+        dist.reduce(tensor, dst=0, op=dist.ReduceOp.PRODUCT)
         flush()
     except Exception as error:
         print(f"rank {rank}: refused, which a backend may do: {error!r}")
-        if rank == 0:
-            expect("tensor", tensor, torch.tensor([complex(1.0, 7.0), complex(2.0,
-                6.0)], dtype=torch.complex128))
-        if rank == 1:
-            expect("tensor", tensor, torch.tensor([complex(99.0, 0.0), complex(99.0,
-                0.0)], dtype=torch.complex128))
         return
-    expect("tensor", tensor, torch.tensor([complex(1.0, 7.0), complex(2.0, 6.0)],
-        dtype=torch.complex128))
+    if rank == 0:
+        expect("tensor", tensor, torch.tensor([complex(-2.606138813680958e+60,
+            -2.5257261076100798e+60), complex(-1.6393017096931053e-72,
+            -1.3636371528117376e-72)], dtype=torch.complex128))
 
 
 def require(holds, otherwise):

@@ -6,8 +6,9 @@
 # Seen:
 #   ranks 0, 1 were killed by SIGABRT
 #     Fatal Python error: Floating point exception
-#     gmp: overflow in mpz type
 #     Fatal Python error: Aborted
+#     its last output:
+#     gmp: overflow in mpz type
 #
 # Run it with python. It needs collcheck, which starts this target's ranks; the rest is torch.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
@@ -32,35 +33,10 @@ def check(rank, device, store):
     except Exception as error:
         print(f"rank {rank}: refused, which a backend may do: {error!r}")
         return
-    expect("input0", input0, torch.empty((0,), dtype=torch.float32))
-    expect("result0", result0, torch.empty((0,), dtype=torch.float32))
 
 
 def either(module, name, older_name):
     return getattr(module, name, None) or getattr(module, older_name)
-
-
-def require(holds, otherwise):
-    if not holds:
-        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
-
-
-def flat(tensor):
-    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
-    if values.dtype == torch.bool:
-        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
-    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
-
-
-def expect(name, tensor, wanted):
-    """The same bits."""
-    found = tensor.dtype, tensor.shape
-    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
-    actual, wanted = flat(tensor), flat(wanted)
-    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
-        at = int(byte) // actual.element_size()
-        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
-        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
 
 
 if __name__ == "__main__":

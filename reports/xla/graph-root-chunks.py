@@ -8,6 +8,7 @@
 #
 # This failure could not be put into a script that needs only torch, so this one runs the cell.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,4 +21,8 @@ with tempfile.TemporaryDirectory() as folder:
     command.append("--tier=smoke")
     command.append("--seed=0")
     command.append("--case-timeout=30")
+    if os.environ.get("GLOO_SOCKET_IFNAME"):
+        command.append("--env=GLOO_SOCKET_IFNAME")  # your own choice of interface
+    if os.environ.get("NCCL_SOCKET_IFNAME"):
+        command.append("--env=NCCL_SOCKET_IFNAME")  # your own choice of interface
     sys.exit(subprocess.call([*command, "--out", folder]))

@@ -1,75 +1,28 @@
 # Written by `collcheck repro`.
 #
-# HANG  forms/send/ordered/float32/ranks=3
+# HANG  workloads/pipeline/plain/ranks=3
 # Backend: xla on CPU, torch 2.9.1
 # Rule call.returns: Every call returns or raises within its deadline.
 # Seen:
-#   ranks 0, 2 did not return within 0.5 s
+#   ranks 0, 1, 2 did not return within 0.5 s
 #
-# Run it with python. It needs collcheck, which starts this target's ranks; the rest is torch.
+# This failure could not be put into a script that needs only torch, so this one runs the cell.
 # It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
+import os
+import subprocess
 import sys
+import tempfile
 
-import torch
-import torch.distributed as dist
-
-RANKS = 3
-DEADLINE = 10  # seconds; a rank that takes longer has hung
-
-
-def check(rank, device, store):
-    if rank == 0:
-        outgoing0 = torch.tensor([2.0, 3.0], dtype=torch.float32).to(device)
-        outgoing1 = torch.tensor([3.0, 4.0], dtype=torch.float32).to(device)
-    if rank == 1:
-        incoming0 = torch.tensor([99.0, 99.0], dtype=torch.float32).to(device)
-    if rank == 2:
-        incoming1 = torch.tensor([99.0, 99.0], dtype=torch.float32).to(device)
-    try:
-        if rank == 0:
-            dist.send(outgoing0, dst=1)
-            dist.send(outgoing1, dst=2)
-        if rank == 1:
-            dist.recv(incoming0, src=0)
-        if rank == 2:
-            dist.recv(incoming1, src=0)
-        flush()
-    except Exception as error:
-        print(f"rank {rank}: refused, which a backend may do: {error!r}")
-        return
-    if rank == 0:
-        expect("outgoing0", outgoing0, torch.tensor([2.0, 3.0], dtype=torch.float32))
-        expect("outgoing1", outgoing1, torch.tensor([3.0, 4.0], dtype=torch.float32))
-    if rank == 1:
-        expect("incoming0", incoming0, torch.tensor([2.0, 3.0], dtype=torch.float32))
-    if rank == 2:
-        expect("incoming1", incoming1, torch.tensor([3.0, 4.0], dtype=torch.float32))
-
-
-def require(holds, otherwise):
-    if not holds:
-        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
-
-
-def flat(tensor):
-    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
-    if values.dtype == torch.bool:
-        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
-    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
-
-
-def expect(name, tensor, wanted):
-    """The same bits."""
-    found = tensor.dtype, tensor.shape
-    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
-    actual, wanted = flat(tensor), flat(wanted)
-    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
-        at = int(byte) // actual.element_size()
-        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
-        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
-
-
-if __name__ == "__main__":
-    from collcheck.repro.hosting import host
-
-    sys.exit(host(__file__, "xla", RANKS, 1, DEADLINE))
+with tempfile.TemporaryDirectory() as folder:
+    command = [sys.executable, "-m", "collcheck", "run", "--no-known-defects", "-n", "0"]
+    command.append("--select=workloads/pipeline/plain/ranks=3")
+    command.append("--target=xla")
+    command.append("--ranks=3")
+    command.append("--tier=smoke")
+    command.append("--seed=0")
+    command.append("--case-timeout=30")
+    if os.environ.get("GLOO_SOCKET_IFNAME"):
+        command.append("--env=GLOO_SOCKET_IFNAME")  # your own choice of interface
+    if os.environ.get("NCCL_SOCKET_IFNAME"):
+        command.append("--env=NCCL_SOCKET_IFNAME")  # your own choice of interface
+    sys.exit(subprocess.call([*command, "--out", folder]))

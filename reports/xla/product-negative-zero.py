@@ -3,7 +3,8 @@
 # WRONG  special/negative_zero/reduce_scatter/float32/PRODUCT/ranks=3
 # Backend: xla on CPU, torch 2.9.1
 # Rule reduction.special: Infinities, NaN, zeros and extremes follow IEEE 754. MIN and MAX may
-# propagate or ignore a NaN, and subnormals may flush to zero.
+# propagate or ignore a NaN, subnormals may flush to zero, and an infinity or NaN in one part of a
+# complex number may make the other part NaN, or both.
 # Seen:
 #   1 of 2 elements of `output` differ on rank 0; the first is [0]. Wrong on rank 1 too
 #              [0]                    [1]

@@ -2,8 +2,8 @@
 #
 # WRONG  sizes/scalar/reduce_scatter_single/float32/SUM/ranks=3
 # Backend: xla on CPU, torch 2.9.1
-# Rule tensor.metadata: A tensor keeps its shape, dtype, device, strides and storage; a returned one
-# has the documented shape and its input's dtype and device.
+# Rule tensor.metadata: A tensor keeps its shape, dtype, device, strides and storage. A returned
+# tensor has the documented shape, and the dtype and device of its input.
 # Seen:
 #   on ranks 0, 1: `output` has shape torch.Size([1]) instead of torch.Size([])
 #
