@@ -120,7 +120,7 @@ def test_what_a_rank_prints_raises_or_skips_is_the_tests_own(tmp_path):
     }
     for name, (skip, message) in expected.items():
         assert endings[name].get("type") == skip, name
-        assert message in endings[name]["message"]
+        assert message in endings[name]["message"].splitlines()[0]
     captured = done.stdout.partition("Captured stdout call")[2]
     assert "[rank 0] loss on 0\n" in captured and "[rank 1] loss on 1\n" in captured
     assert 'test_mine.py", line 8, in prints_and_fails' in done.stdout

@@ -61,7 +61,8 @@ class World:
         if replies.loss:
             if skipped:
                 why = replies.raised[skipped[0]].summary
-                replies.loss.args = (f"{replies.loss}\n{name_ranks(skipped)} had left with {why}",)
+                # The cause comes first, because pytest's summaries keep only a message's start.
+                replies.loss.args = (f"{name_ranks(skipped)} had left with {why}; {replies.loss}",)
             raise replies.loss
         # A skip must not hide the failure of another rank.
         for rank in sorted(replies.raised, key=lambda rank: rank in skipped):
