@@ -30,6 +30,7 @@ _LOOK_INTERVAL = 0.25  # between looks at the processes, while the channels are 
 _IDLE_INTERVAL = 0.005
 _IDLE_LOOKS = 3
 _NAP_PER_STEP = 0.0003
+_LONGEST_NAP = 0.015  # in a longer one, the ranks would fill their channels and stand still
 _GRACE = 1.0  # for ranks that spin while they wait, and so never look idle
 _DYING_TIME = 10.0
 
@@ -127,7 +128,8 @@ class RankProcesses:
             return any(box and box[0].raised and not is_harmless(box[0].raised) for box in inboxes)
 
         if backlog > 8 and not all(inboxes) and not self._was_refused:
-            time.sleep(backlog * _NAP_PER_STEP)  # waking for each record would slow the ranks
+            # Waking for each record would slow the ranks.
+            time.sleep(min(backlog * _NAP_PER_STEP, _LONGEST_NAP))
         if self._transcript.is_echoed and time.monotonic() > self._last_look + _LOOK_INTERVAL:
             self.inspect()
         start = time.monotonic()
