@@ -1,5 +1,6 @@
 """Repeating calls or groups until the ranks' resources level off, or plainly do not."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -27,6 +28,7 @@ from .absence import raise_as_backend
 from .calls import Call, call_of, count_ranks, make, working_call
 from .group_creation import destroy
 
+_FIRST_WINDOW = 16  # calls; windows then end just after 1,000, 4,000 and 8,000 of them
 _ENOUGH_GROUPS = 120
 # torch and its store keep a little for every group that there has been.
 _GROUP_TOLERANCE = Tolerance(exact=64, paged=64)
@@ -84,7 +86,7 @@ def varied_calls(world: CellWorld, cell: Cell) -> list[Call]:
 
 def check_calls(world: CellWorld, cell: Cell) -> None:
     if calls := [call.steps for call in varied_calls(world, cell)]:
-        first_window = len(calls) * (16 // len(calls))
+        first_window = len(calls) * math.ceil(_FIRST_WINDOW / len(calls))
         run, budget = partial(world.run_or_stop, make_calls, calls), cell.budget
         repeat(world, run, "call", first_window, Tolerance(budget.tolerance), budget.least_calls)
 
@@ -98,7 +100,7 @@ def check_sizes(world: CellWorld, cell: Cell) -> None:
         world.run_or_stop(make_calls, calls, range(len(calls)))
 
     working_call(world, cell, None)
-    repeat(world, run, "call", 16, _SIZE_TOLERANCE)
+    repeat(world, run, "call", _FIRST_WINDOW, _SIZE_TOLERANCE)
 
 
 def make_groups(rank: int, members: tuple[int, ...], turns: range) -> None:

@@ -38,7 +38,7 @@ class Deadlines:
         """How long a rank polls is_completed(), before it calls wait() instead."""
         stalls = self._builder.expected_stalls(case)
         if any("handle.completes" in defect.rule for defect in stalls):
-            return self._short / 2
+            return self._short / 5  # the flag is known to stay False, so this is only idle time
         return PATIENCE if self._is_debugged else self.of(case) / 2
 
     def note_hang(self, case: Case | None) -> None:
