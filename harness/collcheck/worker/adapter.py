@@ -6,6 +6,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -96,15 +97,15 @@ class Adapter:
 
     def synchronize(self) -> None:
         """Wait for the device. Called after results are read, so that late errors surface."""
-        if self.device.type != "cpu" and hasattr(self.device_module, "synchronize"):
+        if not self._is_cpu and hasattr(self.device_module, "synchronize"):
             self.device_module.synchronize()
 
     def memory_in_use(self) -> dict[str, int]:
         """Bytes of device memory, by any name. Called to look for leaks."""
         module, usage = self.device_module, {}
-        if self.device.type != "cpu" and hasattr(module, "memory_allocated"):
+        if not self._is_cpu and hasattr(module, "memory_allocated"):
             usage["device bytes in tensors"] = int(module.memory_allocated())
-        if self.device.type != "cpu" and hasattr(module, "mem_get_info"):
+        if not self._is_cpu and hasattr(module, "mem_get_info"):
             free, total = module.mem_get_info()
             usage["device bytes"] = int(total - free)
         return usage
@@ -116,6 +117,11 @@ class Adapter:
     def leave(self) -> None:
         if dist.is_initialized():
             dist.destroy_process_group()
+
+    @cached_property
+    def _is_cpu(self) -> bool:
+        """Cached, as torch builds the type's name anew each time."""
+        return self.device.type == "cpu"
 
     @property
     def device_module(self) -> Any:
@@ -130,7 +136,7 @@ class Adapter:
             "torch": str(torch.__version__),
             "torch_commit": str(torch.version.git_version),
         }
-        if self.device.type != "cpu" and hasattr(self.device_module, "get_device_name"):
+        if not self._is_cpu and hasattr(self.device_module, "get_device_name"):
             facts["device_name"] = str(self.device_module.get_device_name(self.device.index))
         if type(group := dist.group.WORLD) is not dist.ProcessGroup:
             facts[GROUP_CLASS] = "none" if group is None else type(group).__name__

@@ -43,6 +43,7 @@ class Context:
         self.has_communicator = bool(target.communicator)
         self.rank, self.size = assignment.rank, assignment.size
         self.device: torch.device = self.adapter.device
+        self.is_cpu = self.device.type == "cpu"
         self._groups: dict[tuple[int, ...], Any] = {}
         self.completed_steps: set[ProgramStep] = set()
         self.failed_step: ProgramStep | None = None

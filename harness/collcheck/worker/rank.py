@@ -107,7 +107,8 @@ def _command_loop(channel: Channel[Command], context: "Context", marks: Marks) -
             marks.place(order)
         elif isinstance(order, RunSteps):
             for record in runner.run(order):
-                record.groups = context.groups_made
+                if context.rank == 0:  # all ranks would give the same count
+                    record.groups = context.groups_made
                 channel.send(record)
                 # Going on alone would pair this rank's next call with its peers' last.
                 while record.raised and not isinstance(later := channel.receive(), Resume):
@@ -125,7 +126,7 @@ def _command_loop(channel: Channel[Command], context: "Context", marks: Marks) -
 
 def _run(order: RunFunction, context: "Context") -> Reply:
     context.completed_steps, context.failed_step = set(), None
-    reply = _reply(partial(_call, order, context), context.device.type != "cpu")
+    reply = _reply(partial(_call, order, context), not context.is_cpu)
     reply.steps, reply.groups = list(context.completed_steps), context.groups_made
     if reply.raised:
         reply.raised.step = context.failed_step

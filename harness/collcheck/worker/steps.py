@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -96,7 +96,7 @@ class Attempt:
         return result
 
     def _described(self, error: Exception) -> RemoteError:
-        return summarised(error, on_device=self._context.device.type != "cpu")
+        return summarised(error, on_device=not self._context.is_cpu)
 
     def _buffer(self, plan: TensorPlan, previous: Buffer | None) -> Buffer:
         dtype = self.step.case.dtype
@@ -192,11 +192,15 @@ class StepRunner:
         case = step.case
         is_plain = case.layout == "contiguous" and not case.reuse
         is_small = sum(sum(plan.sizes) for plan in step.tensors) <= _AHEAD_BYTES
-        is_ahead = is_plain and is_small and self._context.device.type == "cpu"
+        is_ahead = is_plain and is_small and self._context.is_cpu
         return Attempt(step, self._context, {}) if is_ahead else None
 
+    def _surroundings(self, case: Case) -> AbstractContextManager[None]:
+        is_special = mode_of(case.mode).on_side_stream or LAYOUTS[case.layout].context
+        return self._special_surroundings(case) if is_special else nullcontext()
+
     @contextmanager
-    def _surroundings(self, case: Case) -> Iterator[None]:
+    def _special_surroundings(self, case: Case) -> Iterator[None]:
         with ExitStack() as stack:
             if mode_of(case.mode).on_side_stream:
                 stack.enter_context(modes.side_stream(self._context.adapter.device_module))
