@@ -35,6 +35,22 @@ class StopCell(Exception):
     """The cell has its outcome, and nothing more can be learnt from it."""
 
 
+class _Refusals:
+    """The refusals that the group may not have survived."""
+
+    def __init__(self) -> None:
+        self.last: dict[str, tuple[Verdict, Case]] = {}  # of each collective
+        self.in_live_world: dict[Hashable, Case] = {}  # one of each kind of call
+
+    def add(self, found: Verdict, case: Case) -> None:
+        self.last[case.collective] = found, case
+        self.in_live_world[case.kind] = case
+
+    @property
+    def suspects(self) -> list[Case]:
+        return list(self.in_live_world.values())
+
+
 class CaseRunner:
     def __init__(
         self,
@@ -75,19 +91,16 @@ class CaseRunner:
         self, cases: Sequence[Case], may_refuse: bool, inferred: Mapping[Case, Verdict]
     ) -> Iterator[Judged]:
         """The cases, and then the canaries that they call for."""
-        refusals: dict[str, tuple[Verdict, Case]] = {}  # the last of each collective
-        refused: dict[Hashable, Case] = {}  # in the live world, by kind
+        refusals = _Refusals()
         left, self._last_watched = list(cases), None
         while left:
-            refused.clear()
-            left = yield from self._judged_until_broken(
-                left, may_refuse, inferred, refusals, refused
-            )
+            refusals.in_live_world.clear()
+            left = yield from self._judged_until_broken(left, may_refuse, inferred, refusals)
         if self._last_watched and not self._watch.check_after(self._last_watched):
             self._budget.note_harmful_return(self._last_watched)
-        for found, case in () if self.caller.cut_off else refusals.values():
+        for found, case in () if self.caller.cut_off else refusals.last.values():
             assert found.raised
-            self.recovery.check(found.raised, case, list(refused.values()))
+            self.recovery.check(found.raised, case, refusals.suspects)
             if found.outcome == "unsupported":
                 self._check_steadiness(found, case)
             if self._watch.watches(case):
@@ -98,8 +111,7 @@ class CaseRunner:
         cases: list[Case],
         may_refuse: bool,
         inferred: Mapping[Case, Verdict],
-        refusals: dict[str, tuple[Verdict, Case]],
-        refused: dict[Hashable, Case],
+        refusals: _Refusals,
     ) -> Generator[Judged, None, list[Case]]:
         """Returns the cases that are left, if a refusal may have broken the group."""
         is_damaged, done = False, Counter[int]()
@@ -114,10 +126,10 @@ class CaseRunner:
             for plan, result in results:
                 found = self.caller.verdict(plan, result)
                 wrong = judge(plan, records_of(result))
-                is_suspect = refused and self._is_new_failure(plan, found, wrong)
+                is_suspect = refusals.in_live_world and self._is_new_failure(plan, found, wrong)
                 if is_suspect and self._suspects_refusals:
                     results.close()
-                    if blamed := self.recovery.blamed_refusal(list(refused.values())):
+                    if blamed := self.recovery.blamed_refusal(refusals.suspects):
                         self._budget.note_harmful_refusal(blamed)
                         return _without(cases, done)
                     self._suspects_refusals = False
@@ -129,14 +141,13 @@ class CaseRunner:
                 if not isinstance(result, WorldLostError) and breaches != []:
                     is_damaged |= restarts.may_have_damaged_memory(result)
                     if found.raised:
-                        refusals[plan.case.collective] = found, plan.case
-                        refused[plan.case.kind] = plan.case
+                        refusals.add(found, plan.case)
                 if not self._supervisor.is_live:
-                    refused.clear()
+                    refusals.in_live_world.clear()
                 elif found.raised and self.recovery.has_seen_harm_of(plan.case):
                     results.close()  # a canary would only show that again, perhaps by hanging
                     self._budget.note_harmful_refusal(plan.case)
-                    refusals.pop(plan.case.collective, None)
+                    refusals.last.pop(plan.case.collective, None)
                     is_damaged = True
                 if breaches and self._is_cut_off_by(breaches):
                     self._builder.leave_untried(len(cases) - done.total(), self.caller.cut_off)
