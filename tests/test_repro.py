@@ -161,7 +161,7 @@ def test_no_kind_of_case_gives_a_script_that_raises_a_false_alarm(workshop):
     status, output = workshop.run(script, "")
     assert status == 0, output
     # A slip in a script's own call would read as a refusal too.
-    refusals = [line for line in output.splitlines() if "refused" in line]
+    refusals = [line for line in output.splitlines() if "not this defect" in line]
     assert all("share memory" in line or "conjugate" in line for line in refusals), refusals
     assert workshop.run(script, "gather_root_first")[0] == 1
 
@@ -173,7 +173,9 @@ def test_no_kind_of_case_gives_a_short_script_that_raises_a_false_alarm(workshop
     sides = [Case("scatter", layout="step", side=side) for side in ("one_rank", "one_entry")]
     cases = [*every_kind_of_case(), *long, *rounded, *sides, Case("all_gather", "bool")]
     bodies = {
-        case: plain_body(CasePlan(case, 2, 0, {}), False, "cpu") for case in cases if not case.group
+        case: plain_body(CasePlan(case, 2, 0, {}), False, "cpu", False)
+        for case in cases
+        if not case.group
     }
     assert all(bodies[case] for case in (*long, *rounded, *sides))
     calls = "".join(
@@ -184,7 +186,7 @@ def test_no_kind_of_case_gives_a_short_script_that_raises_a_false_alarm(workshop
     script = script.replace("    time.sleep(1)", textwrap.indent(f"{calls}time.sleep(1)", "    "))
     status, output = workshop.run(script, "")
     assert status == 0, output
-    refusals = [line for line in output.splitlines() if "refused" in line]
+    refusals = [line for line in output.splitlines() if "not this defect" in line]
     assert all("conjugate" in line for line in refusals), refusals
     assert workshop.run(script, "gather_root_first")[0] == 1
 
@@ -194,6 +196,17 @@ def test_a_plain_call_takes_at_most_35_lines(workshop, name):
     case = Case(name, op="SUM" if COLLECTIVES[name].reduces else None, guarded=False)
     lines = short_script(workshop, case.with_inputs([[1, 2], [11, 12]])).splitlines()
     assert len(lines) < 35  # which leaves one for the header's last line
+
+
+def test_a_script_is_short_also_where_collcheck_must_start_the_ranks(workshop):
+    target = msgspec.structs.replace(workshop.settings.targets[0], launcher="mpirun")
+    settings = msgspec.structs.replace(workshop.settings, targets=[target])
+    case = Case("reduce", "int64", "MIN", guarded=False).with_inputs([[1, 2], [11, 12]])
+    (script,) = short_scripts(CallSequence(2, (case,)), "", settings)
+    assert len(script.splitlines()) < 35 and imported(script) == {"collcheck.repro.hosting"}
+    status, output = workshop.run(script, "reduce_min_is_max")
+    assert status == 1 and "is [11, 12], expected [1, 2]" in output, output
+    assert workshop.run(script, "")[0] == 0
 
 
 def test_a_cell_that_cannot_fail_here_has_no_script(workshop):

@@ -52,6 +52,22 @@ def test_hangs_in_a_row_stop_the_run(collcheck):
     assert "3 cells in a row hung" in run.output
 
 
+def test_a_stop_at_the_first_failure_ends_every_worker(collcheck):
+    wrong, later = "reductions/all_reduce/float64/SUM", "sizes/*/all_reduce/float32"
+    run = collcheck.run(*TARGET, f"--select={wrong}", f"--select={later}", "-xv", "-n2")
+    finished = [line for line in run.stdout.splitlines() if line.startswith("[gw") and "%]" in line]
+    assert "FAILED" in finished[-1] and "not_run" in outcomes(run)
+    assert run.status == 2 and "1 failed" in run.output
+
+
+@pytest.mark.slow
+def test_one_workers_hangs_end_every_worker(collcheck):
+    options = "--select=reductions/all_reduce/float32", "--select=sizes/*/all_reduce/float32"
+    run = collcheck.run(*TARGET, *options, "--case-timeout=1", "-n2", env={"FAULT": "always_hangs"})
+    assert run.status == 2 and "3 cells in a row hung" in run.output
+    assert 3 <= outcomes(run).count("hang") < 6
+
+
 def test_a_run_in_which_everything_was_refused_is_no_pass(collcheck):
     run = collcheck.run(
         *TARGET, "--select=reductions/all_reduce/float64/MAX", env={"FAULT": "refuses_all"}

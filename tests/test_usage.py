@@ -27,6 +27,7 @@ from collcheck.targets.target import Target
         (["run", "--select", "reductions/all_reduce/flaot32"], "did you mean 'float32'"),
         (["list", "--select", "*/SUMM/*"], "did you mean 'SUM'"),
         (["list", "--select", "*/ranks=7"], "--ranks"),
+        (["list", "--select", "allreduce"], "did you mean 'all_reduce'"),
         (["list", "--select", "float16"], "did you mean '*/float16'"),
         (["run", "--tier", "nightly"], "'nightly'; choose from smoke, standard, full"),
     ],

@@ -57,8 +57,8 @@ def _run_pytest(flags: list[str], given: dict[str, Any]) -> int:
     arguments += ["-p", "collcheck.plugin.standalone"]
     arguments += ["-p", "no:unraisableexception"]  # it collects garbage again and again at the end
     arguments += ["-p", "no:tmpdir"]  # xdist would have it leave a folder for each worker
-    # Slow cells lie side by side, and by default one worker could be left with all of them.
-    arguments += ["--dist=worksteal"]
+    # Slow cells lie side by side, and a larger share could leave one worker with all of them.
+    arguments += ["--maxschedchunk=8"]
     arguments += ["--assert=plain", *flags]
     for option in OPTIONS:
         value = given[option.name]

@@ -11,6 +11,7 @@ from collcheck.engine.suites import suites_folder, suites_module
 from collcheck.results.settings import Settings
 from collcheck.spec import patterns
 from collcheck.spec.cells import Cell, Grid
+from collcheck.spec.collectives import COLLECTIVES
 from collcheck.spec.tiers import TIERS
 
 Check = Callable[..., None]
@@ -82,6 +83,9 @@ def _hint(pattern: str, ids: set[str]) -> str:
                 return f"this run has no {word}; see --ranks"
             return f"no id has the word {word!r}; {suggestion(word, words)}"
     from_start = pattern.strip().strip("/")
+    joined = {name.replace("_", ""): name for name in COLLECTIVES if "_" in name}
+    if from_start in joined:  # DDP's hook `allreduce` is seldom what is meant
+        return f"did you mean {joined[from_start]!r}?"
     if any(patterns.matches(f"*/{from_start}", cell_id) for cell_id in ids):
         return f"a pattern matches from the start of an id; did you mean {'*/' + from_start!r}?"
     return f"{suggestion(pattern, ids)} (`collcheck list` shows the cells of this tier)"

@@ -11,13 +11,13 @@ import pytest
 from _pytest.terminal import TerminalReporter
 
 import collcheck
-from collcheck.common.endings import SIGNALS, outside_cause
+from collcheck.common.endings import SIGNALS, Interrupted, outside_cause
 from collcheck.common.text import UsageError
 from collcheck.engine.catalogue import planned
 from collcheck.engine.request import Request, label_of
 from collcheck.engine.run_writer import RunWriter
 from collcheck.engine.schedule import worlds_for
-from collcheck.plugin.ending import Ending
+from collcheck.plugin.ending import CUT_SHORT, Ending
 from collcheck.plugin.progress import Progress
 from collcheck.ranks import head_start
 from collcheck.render.markup import compile_templates
@@ -40,6 +40,7 @@ class Recorder:
         self._record: RunWriter | None = None
         self._progress: Progress | None = None
         self._report: Report | None = None
+        self._has_stopped = False
 
     def pytest_report_header(self) -> str:
         settings = self._request.settings
@@ -78,12 +79,22 @@ class Recorder:
         for entry in _decode_entries(report.__dict__.pop("collcheck")):
             with self._noting_problems():
                 self._record.add(entry)
+            self._has_stopped |= isinstance(entry, Stopped)
             if self._ending.cause:
                 break
             if self._progress and isinstance(entry, Checked) and report.when == "call":
                 self._progress.add(_label_in(report.nodeid), entry.result)
         if report.when == "call" or self._ending.cause:  # a signal may be waiting for the cell
             self._ending.check()
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtest_logreport")
+    def pytest_stop_every_worker(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        """After a stop, xdist would let the other workers finish their queues of many cells."""
+        yield
+        if self._record and self._ending.workers and report.when == "call":
+            session: Any = self._config.pluginmanager.get_plugin("session")
+            if session.shouldfail or self._has_stopped:
+                raise Interrupted(session.shouldfail or CUT_SHORT)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self) -> Generator[None, Any, Any]:

@@ -102,7 +102,7 @@ class _OverlappedCalls:
         is_forbidden = RULES[self._rule].forbids_raising and is_checked
         if is_forbidden or self._must_return:
             return ['sys.exit(f"rank {rank}: the call raised {error!r}")']
-        lines = ['print(f"rank {rank}: refused, which a backend may do: {error!r}")']
+        lines = ['print(f"rank {rank}: the call raised, which is not this defect: {error!r}")']
         if self._rule == "refusal.clean" and is_checked:
             lines += self._of_operands(OperandLines.unchanged)
         return [*lines, *self._of_operands(OperandLines.surroundings), "return"]

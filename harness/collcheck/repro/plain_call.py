@@ -14,7 +14,9 @@ from collcheck.spec.records import Step
 _MOST_BYTES = 1 << 26  # the values go through Python's lists
 
 
-def plain_body(plan: CasePlan, is_communicator: bool, device_type: str) -> list[str] | None:
+def plain_body(
+    plan: CasePlan, is_communicator: bool, device_type: str, hosted: bool
+) -> list[str] | None:
     """None if the case needs more than this form can say."""
     case = plan.case
     is_plain = case.mode in ("sync", "async") and not (case.late or case.reuse or case.group)
@@ -22,9 +24,8 @@ def plain_body(plan: CasePlan, is_communicator: bool, device_type: str) -> list[
     if not (is_plain and has_numbers) or plan.total_bytes > _MOST_BYTES:
         return None
     try:
-        lines = _PlainCall(plan, is_communicator).lines(
-            "" if device_type == "cpu" else ".to(device)"
-        )
+        on_device = "" if device_type == "cpu" else ".to(device)"
+        lines = _PlainCall(plan, is_communicator).lines(on_device, hosted)
     except NotPlainError:
         return None
     return lines if max(map(len, lines)) <= WIDTH else None
@@ -49,7 +50,7 @@ class _PlainCall:
             raise NotPlainError
         self._result = written[0]
 
-    def lines(self, on_device: str) -> list[str]:
+    def lines(self, on_device: str, hosted: bool) -> list[str]:
         given = [v for v in self._variables.values() if not self._makes_output or v != self._result]
         lines = [line for variable in given for line in variable.creation(on_device)]
         calls = self._calls()
@@ -57,9 +58,10 @@ class _PlainCall:
             module, name, older_name = found.groups()
             lines.append(f'call = getattr({module}, "{name}", None) or {module}.{older_name}')
             calls = [each.replace(found[0], "call") for each in calls]
-        on_error = 'return print(f"rank {rank} refused the call, which is allowed: {error!r}")'
+        on_error = 'return print(f"rank {rank} raised, which is not this defect: {error!r}")'
         if is_core(self._plan.case) and not self._is_communicator:
             on_error = 'sys.exit(f"rank {rank}: the call raised {error!r}")'
+        calls += ["flush()  # makes a lazy device run the call"] * hosted
         lines += ["try:", *(f"    {each}" for each in calls), "except Exception as error:"]
         return [*lines, f"    {on_error}", *self._result.check()]
 

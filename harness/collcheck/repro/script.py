@@ -93,7 +93,6 @@ def script_of(
         "ranks": program.ranks,
         "rounds": program.rounds,
         "rule": rule,
-        "source": _source_of(target),
         "hosted": hosted,
         "uses": lambda *names: any(re.search(rf"\b{name}\(", body) for name in names),
         "uses_specials": re.search(r"\b(nan|inf)\b", body),
@@ -104,15 +103,17 @@ def script_of(
 def short_scripts(sequence: CallSequence, header: str, settings: Settings) -> Iterator[str]:
     """For a wrong value in one plain call. The second sets the variables that torchrun would."""
     target, (case, *others) = settings.targets[0], sequence.cases
-    if others or sequence.rounds > 1 or target.launcher not in ("fork", "spawn"):
+    if others or sequence.rounds > 1:
         return
+    hosted = target.launcher not in ("fork", "spawn")
     plan = CasePlan(case, sequence.ranks, settings.seed, target.behaviours)
-    if lines := plain_body(plan, bool(target.communicator), target.device_type):
+    if lines := plain_body(plan, bool(target.communicator), target.device_type, hosted):
         facts = {"body": textwrap.indent("\n".join(lines), "    "), "ranks": sequence.ranks}
         comments = _commented(f"{_SIGNATURE} {_STATUSES}\n{header}")
-        for sets_rank_variables in (False, True):
+        template = "short_hosted.py.j2" if hosted else "short.py.j2"
+        for sets_rank_variables in [False] if hosted else [False, True]:
             set_up = _set_up(target, settings.case_timeout, sets_rank_variables)
-            yield _rendered("short.py.j2", comments, set_up | facts)
+            yield _rendered(template, comments, set_up | facts)
 
 
 def _set_up(target: Target, deadline: float, sets_rank_variables: bool) -> dict[str, Any]:
@@ -128,6 +129,7 @@ def _set_up(target: Target, deadline: float, sets_rank_variables: bool) -> dict[
         device += f'.replace("{{local_rank}}", str({index}))'
     return {
         "target": target,
+        "source": _source_of(target),
         # A script is made to be passed on, so it takes secrets from its own environment.
         "env": env | target.public_env,
         "sets_rank_variables": sets_rank_variables,
