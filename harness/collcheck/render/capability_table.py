@@ -21,7 +21,7 @@ def capability_lines(targets: Sequence[TargetOverview], clips: bool) -> Iterator
             if kind != "Not checked":  # the lines on what was not covered say why
                 yield from _wrapped(f"{kind}{of}: {', '.join(_shortened(names)) or 'none'}")
         if tasks := target.uses.tasks:
-            yield from ("", f"Next{of}, the call that blocks the most first:")
+            yield from ("", f"Next to implement{of}, most needed first:")
         for task in tasks[:_MOST_TASKS]:
             yield from _wrapped(f"  Backend::{task.method} blocks {', '.join(task.blocks)}")
             yield from _wrapped(f"    {task.calls}")

@@ -20,7 +20,7 @@ from collcheck.spec.patterns import from_selection, matches
 _REGRESSED, _LOST, _DROPPED = "Regressions", "Support lost", "No longer run"
 _FIXED, _GAINED, _MOVED = "Fixes", "Support gained", "Failing in another way"
 _SILENT, _LOUD = "Silently wrong instead of raising", "Raising instead of silently wrong"
-_DRAWN, _ADDED = "Known defects, met by other draws", "Newly run"
+_DRAWN, _ADDED = "Known defects that changed with the seed", "Newly run"
 _WITHDRAWN = "Support lost in cells that failed"
 _REFUSED = "Refused instead of failing, so still not working"
 _NOISE = 0.25  # what a timing may change by from run to run
