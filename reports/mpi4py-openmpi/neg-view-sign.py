@@ -1,91 +1,23 @@
-# Written by `collcheck repro`.
-#
-# WRONG  layouts/all_reduce/neg/all/float32/ranks=3
-# Communicator: collcheck.worker.communicators.mpi4py:Mpi4py on cpu, torch 2.13.0+cpu
-# Rule reduction.exact: A reduction whose result is exact in every order gives exactly that result.
-# Seen:
-#   2 of 2 elements of `tensor` differ on rank 0; the first is [0]. Wrong on rank 1 too
-#              [0]         [1]
-#   inputs     1.0, 11.0   2.0, 12.0
-#   expected   11.0        12.0
-#   actual     1.0         2.0
-#              ^ wrong     ^ wrong
-#
-# Run it with python. It needs collcheck, which starts this target's ranks; the rest is torch.
-# It exits with 1 while the defect is there, with 0 once it is gone, and with 2 if it cannot run.
+# Written by `collcheck repro`. Exits with 1 if the defect is there, 0 if not, 2 if it cannot run.
+# WRONG  layouts/all_reduce/neg/all/float32/ranks=3  (collcheck.worker.communicators.mpi4py:Mpi4py
+# on cpu, torch 2.13.0+cpu)  Rule: reduction.exact
+# It needs collcheck, which starts this target's ranks; the rest is torch.
 import sys
-
 import torch
 import torch.distributed as dist
 
-RANKS = 2
-DEADLINE = 30  # seconds; a rank that takes longer has hung
-
-
 def check(rank, device, store):
-    tensor_view = ((2,), (1,), 0)
-    if rank == 0:
-        tensor_base = placed(torch._neg_view(torch.tensor([1.0, 2.0],
-            dtype=torch.float32)), tensor_view, tiled(torch.tensor([0.0],
-            dtype=torch.float32), 2)).to(device)
-    if rank == 1:
-        tensor_base = placed(torch._neg_view(torch.tensor([11.0, 12.0],
-            dtype=torch.float32)), tensor_view, tiled(torch.tensor([0.0],
-            dtype=torch.float32), 2)).to(device)
-    tensor = torch._neg_view(tensor_base.as_strided(*tensor_view))
+    tensor = torch.tensor([[1, 2], [11, 12]][rank], dtype=torch.float32)
+    tensor = torch._neg_view(tensor.new_zeros(2).as_strided((2,), (1,), 0)).copy_(tensor)
     try:
-        tensor = result_of(comm.all_reduce(tensor, "MAX"), tensor, tensor.shape)
-        flush()
+        tensor = comm.all_reduce(tensor, "MAX")
+        flush()  # makes a lazy device run the call
     except Exception as error:
-        print(f"rank {rank}: refused, which a backend may do: {error!r}")
-        return
-    expect("tensor", tensor, torch.tensor([11.0, 12.0], dtype=torch.float32))
-
-
-def tiled(block, count):
-    return block.repeat(count // len(block) + 1)[:count].clone()
-
-
-def placed(values, view, base):
-    """The buffer `base`, with the values where a view (shape, strides, offset) sees them."""
-    seen = base.as_strided(*view)
-    once = tuple(slice(None if stride else 1) for stride in view[1])
-    seen[once].copy_(values[once])
-    return base
-
-
-def require(holds, otherwise):
-    if not holds:
-        sys.exit(f"rank {dist.get_rank()}: {otherwise}")
-
-
-def result_of(returned, given, shape):
-    require(torch.is_tensor(returned), f"the call returned {returned!r:.80}, and not its result")
-    found = returned.shape, returned.dtype, returned.device
-    wanted = torch.Size(shape), given.dtype, given.device
-    require(found == wanted, f"the result is {found}, not {wanted}")
-    return returned
-
-
-def flat(tensor):
-    values = tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
-    if values.dtype == torch.bool:
-        values = values.view(torch.uint8)  # a copy would turn the invalid byte 2 into 1
-    return values.reshape(-1).clone(memory_format=torch.contiguous_format)
-
-
-def expect(name, tensor, wanted):
-    """The same bits."""
-    found = tensor.dtype, tensor.shape
-    require(found == (wanted.dtype, wanted.shape), f"{name} is {found}")
-    actual, wanted = flat(tensor), flat(wanted)
-    for byte in (actual.view(torch.uint8) != wanted.view(torch.uint8)).nonzero()[:1]:
-        at = int(byte) // actual.element_size()
-        shown = [each[at : at + 4].tolist() for each in (actual, wanted)]
-        require(False, f"from element {at}, {name} holds {shown[0]}, not {shown[1]}")
-
+        return print(f"rank {rank} raised, which is not this defect: {error!r}")
+    expected = [11, 12]
+    if (actual := tensor.tolist()) != expected:
+        sys.exit(f"FAILED on rank {rank}: tensor is {actual}, expected {expected}")
 
 if __name__ == "__main__":
     from collcheck.repro.hosting import host
-
-    sys.exit(host(__file__, "mpi4py-openmpi", RANKS, 1, DEADLINE))
+    sys.exit(host(__file__, "mpi4py-openmpi", ranks=2, rounds=1, deadline=30))
