@@ -54,11 +54,9 @@ def _run_pytest(flags: list[str], given: dict[str, Any]) -> int:
     arguments = [str(suites), f"--rootdir={suites}", "-c", os.devnull, "--noconftest"]
     for plugin in ("xdist.plugin", "collcheck.plugin", "no:cacheprovider", "no:logging"):
         arguments += ["-p", plugin]
-    arguments += ["-p", "collcheck.plugin.standalone"]
+    arguments += ["-p", "collcheck.plugin.standalone", "-p", "collcheck.plugin.shares"]
     arguments += ["-p", "no:unraisableexception"]  # it collects garbage again and again at the end
     arguments += ["-p", "no:tmpdir"]  # xdist would have it leave a folder for each worker
-    # Slow cells lie side by side, and a larger share could leave one worker with all of them.
-    arguments += ["--maxschedchunk=8"]
     arguments += ["--assert=plain", *flags]
     for option in OPTIONS:
         value = given[option.name]
