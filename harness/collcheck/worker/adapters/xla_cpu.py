@@ -7,7 +7,7 @@ only if they run the same compiled program, so one must compile it and the other
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -41,6 +41,7 @@ def run_threads(size: int, serve: Callable[[int], None]) -> None:
     for name in _COLLECTIVES:
         setattr(xm, name, partial(_collective, getattr(xm, name)))
     devices = xm.get_xla_supported_devices()
+    _use_fallbacks_once()
     for device in devices:
         xm.set_replication(torch.device(device), devices)
 
@@ -80,6 +81,13 @@ def _collective(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     result = stock(*args, **kwargs)
     torch_xla.sync()
     return result
+
+
+def _use_fallbacks_once() -> None:
+    """torch_xla runs these on the host, and crashes if several threads are the first to ask."""
+    for make_layout in (torch._neg_view, lambda tensor: tensor.to_sparse(1)):
+        with suppress(RuntimeError):  # the cells report a layout that is refused
+            make_layout(torch.zeros(1).to(torch_xla.device(0)))
 
 
 def _compile_in_turns() -> None:
