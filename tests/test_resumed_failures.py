@@ -16,7 +16,7 @@ OPTIONS = ["--target=mine.toml", "--ranks=2", "--case-timeout=200", "--out=out"]
 CELL = "--select=reductions/all_reduce/float32/SUM"
 
 
-def stopped_after_a_corruption(folder, number, *options, sign='"wrong"'):
+def stopped_after_a_corruption(folder, number, *options, sign='"Checked"'):
     (folder / "mine.toml").write_text(TARGET)
     run = start(folder, "run", *OPTIONS, *options, env={"MANNER": "corrupts_then_stalls"})
     journal = folder / "out/results.jsonl"
